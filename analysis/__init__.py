@@ -1,0 +1,1 @@
+"""Across trials: statistics, findings, figures and reports. Imports no torch and no Ray."""

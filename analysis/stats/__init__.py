@@ -1,0 +1,1 @@
+"""Correlations, intervals and comparisons over a table of trials."""

@@ -1,0 +1,3 @@
+from mi_ray.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The bit-channel game of Schoots & Cope (2023)."""

@@ -1,0 +1,45 @@
+"""Registers the commands and turns errors into exit statuses."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from mi_ray.errors import InputError
+from mi_ray.text import for_terminal
+
+app = typer.Typer(
+    help="What did this contrastive encoder learn, in bits, and which setting caused it?",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+# One line per command.
+
+
+@app.callback()
+def _group() -> None:
+    pass
+
+
+class _TerminalFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        return prefix + for_terminal(record.getMessage())
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits with 0 when done, 1 if a trial failed, 2 on bad input and 130 when interrupted."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_TerminalFormatter())
+    logger = logging.getLogger("mi_ray")
+    logger.handlers, logger.propagate = [handler], False
+    logger.setLevel(logging.INFO)
+    try:
+        app(args=arguments, prog_name="mi-ray")
+    except InputError as error:
+        print(f"Error: {for_terminal(error)}", file=sys.stderr)
+        sys.exit(2)

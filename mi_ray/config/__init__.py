@@ -1,0 +1,1 @@
+"""Typed, frozen settings. Imports no torch, so that a bad setting is refused at once."""

@@ -1,0 +1,82 @@
+"""What every config is made of: frozen sections, and the value types that name outside inputs."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
+
+from mi_ray.errors import unknown
+from mi_ray.plugins import Plugin, is_plugin
+
+
+class Section(BaseModel):
+    """A group of settings. A released default never changes: trial ids leave defaults out."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class TrialConfig(Section):
+    """The settings of one trial, of any kind."""
+
+    seed: int = Field(0, ge=0, lt=2**32, description="Seeds the weights, the batches and the measures.")
+
+
+class FromFile(str):
+    """Text read from a sweep file. As a path or a plug-in, it is relative to that file's folder."""
+
+    folder: Path
+
+    @classmethod
+    def at(cls, text: str, folder: Path) -> "FromFile":
+        value = cls(text)
+        value.folder = folder
+        return value
+
+
+def _folder_of(value: object) -> Path:
+    return value.folder if isinstance(value, FromFile) else Path.cwd()
+
+
+def absolute_path(value: Any) -> Path:
+    if isinstance(value, bool) or not isinstance(value, str | int | os.PathLike) or value == "":
+        raise ValueError("should be the path of a file or folder")
+    return Path(os.path.abspath(_folder_of(value) / Path(str(value)).expanduser()))
+
+
+def name_or_plugin(value: Any) -> str:
+    """A built-in name stays text; `module:function`, or a function itself, becomes a `Plugin`."""
+    if isinstance(value, Plugin):
+        return value
+    if callable(value):
+        return Plugin.of(value)
+    if not isinstance(value, str):
+        raise ValueError("should be a name or module:function")
+    return Plugin.find(value, _folder_of(value)) if is_plugin(value) else str(value)
+
+
+def one_of(what: str, names: Any, plugins: bool = False) -> Any:
+    """An annotation for text that must be a key of a registry (or, if allowed, a plug-in)."""
+
+    def check(value: Any) -> str:
+        name = name_or_plugin(value) if plugins else str(value)
+        if not isinstance(name, Plugin) and name not in names:
+            raise unknown(what, name, names)
+        return name
+
+    return PlainValidator(check)
+
+
+def _as_items(value: Any) -> Any:
+    if isinstance(value, str):
+        items = [item.strip() for item in re.split("[,+]", value) if item.strip()]
+        return [FromFile.at(item, _folder_of(value)) for item in items]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+# Every `Path` in a config is fingerprinted for the trial's id, and sent to nodes that lack it.
+InputPath = Annotated[Path, BeforeValidator(absolute_path)]
+AS_TEXT = PlainSerializer(str, return_type=str)
+# Lets a list be written `a,b` in --set, or `a+b` as one value of a --grid axis.
+LISTED = BeforeValidator(_as_items)

@@ -1,0 +1,56 @@
+"""Which images a trial uses."""
+
+from typing import Annotated
+
+from pydantic import Field, model_validator
+
+from mi_ray.config.base import AS_TEXT, LISTED, InputPath, Section, one_of
+
+# name -> function(DataConfig) -> ImageSet
+DATA_SOURCES = {
+    "cdp": "mi_ray.data.cdp:open_cdp",
+    "photos": "mi_ray.data.samples:open_photos",
+    "digits": "mi_ray.data.samples:open_digits",
+    "noise": "mi_ray.data.samples:open_noise",
+    "images": "mi_ray.data.own_images:open_own_images",
+    "cifar10": "mi_ray.data.public:open_cifar10",
+    "cifar100": "mi_ray.data.public:open_cifar100",
+    "mnist": "mi_ray.data.public:open_mnist",
+    "imagenet100": "mi_ray.data.public:open_imagenet100",
+    "imagenet": "mi_ray.data.public:open_imagenet",
+    "prepared": "mi_ray.data.cache:open_prepared",
+}
+GENERATED = ("cdp", "photos", "digits", "noise")
+
+
+class DataConfig(Section):
+    name: Annotated[str, one_of("data set", DATA_SOURCES), AS_TEXT] = Field(
+        "cdp", description="The source: " + ", ".join(f"`{name}`" for name in DATA_SOURCES) + "."
+    )
+    path: InputPath | None = Field(None, description="Where the images are, for sources read from disk.")
+    size: int | None = Field(
+        None, ge=8, le=1024, description="Side in pixels. Unset: the images' own, at most 224; 32 if generated."
+    )
+    crop: float = Field(1.0, gt=0, le=1, description="Share of the shorter side kept by the centre crop.")
+    classes: Annotated[tuple[Annotated[int, Field(ge=0)], ...], LISTED] | None = Field(
+        None, description="Keep only these class numbers (of the main task)."
+    )
+    limit: int | None = Field(None, ge=2, description="Keep at most this many images of each split.")
+    skip_bad: bool = Field(False, description="Skip and count unreadable images, instead of refusing them.")
+    seed: int = Field(0, ge=0, description="Seeds generated images and splits; the same for all trials.")
+    n_train: int = Field(8192, ge=8, le=10_000_000, description="Generated sets: training images.")
+    n_val: int = Field(1024, ge=8, le=1_000_000, description="Generated sets: validation images.")
+    n_test: int = Field(2048, ge=8, le=1_000_000, description="Generated sets: test images.")
+    digits: InputPath | None = Field(None, description="CDP: a torchvision MNIST root. Unset: scikit-learn's.")
+    backgrounds: InputPath | None = Field(
+        None, description="CDP: an image folder or `.npz`. Unset: scikit-learn's photographs."
+    )
+    glyphs: Annotated[tuple[Annotated[int, Field(ge=0, le=9)], ...], LISTED] = Field(
+        (2, 3, 4, 5), min_length=2, description="CDP: the digits that are drawn."
+    )
+
+    @model_validator(mode="after")
+    def _path_is_used(self) -> "DataConfig":
+        if self.path is not None and self.name in GENERATED:
+            raise ValueError(f"{self.name!r} is generated and reads no path. Set name=images to read that path")
+        return self

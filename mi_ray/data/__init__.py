@@ -1,0 +1,1 @@
+"""Image sets, batches and augmentation."""

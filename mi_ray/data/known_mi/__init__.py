@@ -1,0 +1,1 @@
+"""Paired data whose mutual information is known exactly."""

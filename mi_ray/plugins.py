@@ -1,0 +1,130 @@
+"""Users' own code, named as `module:function`."""
+
+import ast
+import hashlib
+import importlib
+import inspect
+import re
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from mi_ray.errors import InputError
+
+_FORM = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
+_INSTALLED = {Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")}
+_loaded_digests: dict[str, str] = {}
+
+
+def is_plugin(text: str) -> bool:
+    return _FORM.fullmatch(text) is not None
+
+
+def resolve(target: str) -> Any:
+    """Imports `module:attribute`."""
+    module, _, attribute = target.partition(":")
+    return reduce(getattr, attribute.split("."), importlib.import_module(module))
+
+
+def _module_file(root: Path, module: str) -> Path | None:
+    stem = root.joinpath(*module.split("."))
+    return next((path for path in (stem / "__init__.py", Path(f"{stem}.py")) if path.is_file()), None)
+
+
+def _imported_by(path: Path, package: list[str]) -> Iterator[str]:
+    try:
+        tree = ast.parse(path.read_bytes(), str(path))
+    except SyntaxError as error:
+        raise InputError(f"{path}, line {error.lineno}: {error.msg}. Mend the plug-in's code.") from None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            parts = package[: len(package) - node.level + 1] if node.level else []
+            parts = parts + ([node.module] if node.module else [])
+            yield from (".".join([*parts, alias.name]) for alias in node.names)
+
+
+class Plugin(str):
+    """The text `module:function`, with the folder in which the module was found."""
+
+    root: Path
+
+    @classmethod
+    def find(cls, target: str, folder: Path) -> "Plugin":
+        """Looks beside the sweep file, in the working directory, then on the path. Imports nothing."""
+        module = target.partition(":")[0]
+        for root in (folder, Path.cwd(), *(Path(entry).absolute() for entry in sys.path)):
+            if _module_file(root, module):
+                plugin = cls(target)
+                plugin.root = root
+                return plugin
+        raise InputError(
+            f"Plug-in {target!r}: no module {module!r} in {folder} or on the Python path. "
+            f"Put {module.replace('.', '/')}.py beside the sweep file or in the working directory."
+        )
+
+    @classmethod
+    def of(cls, function: Callable[..., Any]) -> "Plugin":
+        name = getattr(function, "__qualname__", "<object>")
+        file = getattr(inspect.getmodule(function), "__file__", None)
+        if file is None or "<" in name:
+            raise InputError(
+                f"Workers cannot import {function!r}. Define it at the top level of a .py file "
+                "(in a notebook: %%writefile my_plugins.py) and name it as 'my_plugins:function'."
+            )
+        module = Path(file).stem if function.__module__ == "__main__" else function.__module__
+        depth = module.count(".") + (Path(file).name == "__init__.py")
+        return cls.find(f"{module}:{name}", Path(file).absolute().parents[depth])
+
+    @property
+    def installed(self) -> bool:
+        return self.root in _INSTALLED
+
+    def sources(self) -> dict[str, Path]:
+        """The module, and whatever it imports from the same folder, by module name."""
+        found: dict[str, Path] = {}
+        waiting = [self.partition(":")[0]]
+        while waiting:
+            parts = waiting.pop().split(".")
+            if parts[0] == "mi_ray":
+                continue
+            for name in (".".join(parts[: end + 1]) for end in range(len(parts))):
+                if name in found or not (path := _module_file(self.root, name)):
+                    continue
+                found[name] = path
+                if not self.installed:
+                    waiting += _imported_by(path, list(path.relative_to(self.root).parts[:-1]))
+        return found
+
+    def digest(self) -> str:
+        hasher = hashlib.sha256()
+        for name, path in sorted(self.sources().items()):
+            hasher.update(name.encode() + b"\0" + path.read_bytes())
+        return hasher.hexdigest()[:20]
+
+    def load(self) -> Any:
+        """Imports the function. Code that was edited since its last import is imported again."""
+        module, digest = self.partition(":")[0], self.digest()
+        if not self.installed and _loaded_digests.get(module) != digest:
+            for name, path in self.sources().items():
+                sys.modules.pop(name, None)
+                # Bytecode is matched by size and whole seconds, which a quick edit can keep.
+                for compiled in path.parent.glob(f"__pycache__/{path.stem}.*.pyc"):
+                    compiled.unlink(missing_ok=True)
+            importlib.invalidate_caches()
+        sys.path.insert(0, str(self.root))
+        try:
+            function = resolve(self)
+        except Exception as error:
+            raise InputError(f"Plug-in {str(self)!r} does not load: {error!r}. Mend its code or name.") from error
+        finally:
+            # It stays on the path, last, for imports made when the function is called.
+            sys.path.remove(str(self.root))
+            if str(self.root) not in sys.path:
+                sys.path.append(str(self.root))
+        _loaded_digests[module] = digest
+        return function

@@ -1,0 +1,1 @@
+"""One reader for the tables and arrays that users bring."""

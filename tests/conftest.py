@@ -1,0 +1,29 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Before torch is imported: tests run side by side, and never touch the user's cache.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+_cache = tempfile.TemporaryDirectory(prefix="mi-ray-cache-")
+os.environ["MI_RAY_CACHE"] = _cache.name
+
+settings.register_profile(
+    "quick", max_examples=25, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs `mi-ray ARGS` in this process; returns (exit status, stdout, stderr)."""
+    from mi_ray.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run

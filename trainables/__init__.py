@@ -1,0 +1,1 @@
+"""One trial of each kind: the library's stages, put in order."""
