@@ -1,1 +1,4 @@
-"""One reader for the tables and arrays that users bring."""
+"""The one reader for tables (`table`) and arrays (`arrays`), and the writers (`writing`).
+
+Nothing is re-exported here: `arrays` can load torch, which the analysis must never import.
+"""

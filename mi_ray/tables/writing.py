@@ -1,0 +1,59 @@
+"""Writes a table as CSV, Markdown or LaTeX, so that text in it stays text."""
+
+import re
+
+import pandas as pd
+
+from mi_ray.text import for_spreadsheet, for_terminal
+
+_MARKDOWN = re.compile(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])")  # an underscore inside a word is inert
+_HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_LATEX = str.maketrans(
+    {mark: "\\" + mark for mark in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+    | {"ρ": r"$\rho$", "τ": r"$\tau$", "−": "$-$", "±": r"$\pm$", "×": r"$\times$"}
+)
+
+
+def write_csv(frame: pd.DataFrame) -> str:
+    """CSV at full precision, in which no cell or column name runs as a spreadsheet formula."""
+    safe = frame.astype(object).where(frame.notna(), "")
+    rows = [safe.columns, *safe.itertuples(index=False, name=None)]
+    return "".join((",".join(map(_csv_cell, row)) or '""') + "\n" for row in rows)
+
+
+def _csv_cell(value: object) -> str:
+    text = str(value) if pd.api.types.is_number(value) else for_spreadsheet(str(value))
+    # Also quotes ; and tab, at which a spreadsheet in another locale would start a new cell.
+    return '"' + text.replace('"', '""') + '"' if re.search('[",;\t\r\n]', text) else text
+
+
+def write_markdown(frame: pd.DataFrame) -> str:
+    rows = [[_MARKDOWN.sub(r"\\\g<0>", cell).translate(_HTML) for cell in row] for row in _shown(frame)]
+    rows.insert(1, ["---:" if numeric else "---" for numeric in _numeric(frame)])
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def write_latex(frame: pd.DataFrame) -> str:
+    """A `tabular` with the rules of the booktabs package."""
+    header, *body = (" & ".join(map(_latex_cell, row)) + r" \\" for row in _shown(frame))
+    alignment = "".join("r" if numeric else "l" for numeric in _numeric(frame))
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
+    return "\n".join([*lines, r"\end{tabular}", ""])
+
+
+def _latex_cell(cell: str) -> str:
+    return re.sub(r"(?<![^\s\[(])-(?=\d)", "−", cell).translate(_LATEX)
+
+
+def _numeric(frame: pd.DataFrame) -> list[bool]:
+    return [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
+
+
+def _shown(frame: pd.DataFrame) -> list[list[str]]:
+    def show(value: object) -> str:
+        return f"{value:.4g}" if isinstance(value, float) else " ".join(for_terminal(value).split())
+
+    rows = frame.astype(object).where(frame.notna(), "").itertuples(index=False, name=None)
+    return [[show(cell) for cell in row] for row in [frame.columns, *rows]]
