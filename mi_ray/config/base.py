@@ -2,8 +2,10 @@
 
 import os
 import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
 
@@ -17,10 +19,43 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+@dataclass(frozen=True)
+class DataFacts:
+    """What a config may need to know about a set of images before a trial starts."""
+
+    side: int
+    n_train: int
+    largest_class: dict[str, int]  # task -> training images in its largest class; the main task is first
+
+
 class TrialConfig(Section):
-    """The settings of one trial, of any kind."""
+    """The settings of one trial, of any kind. The methods tell the runner what it needs to plan."""
 
     seed: int = Field(0, ge=0, lt=2**32, description="Seeds the weights, the batches and the measures.")
+
+    def versions(self) -> dict[str, int]:
+        """A stored trial with other versions is run again. Raise one when a result is corrected."""
+        return {"trial": 1}
+
+    def fitted_to(self, facts: Mapping[str, DataFacts]) -> Sequence[Self]:
+        """The trials that this stands for, given each data section's facts. Refuses what the data lacks."""
+        return [self]
+
+    def shared_part(self) -> "TrialConfig | None":
+        """The settings of a costly stage whose product other trials can use."""
+        return None
+
+    def control(self) -> Self | None:
+        """The untrained trial that this one is compared with."""
+        return None
+
+    @property
+    def is_control(self) -> bool:
+        return False
+
+    def gpu_gib(self, facts: Mapping[str, DataFacts]) -> float:
+        """A generous guess at the GPU memory needed. Too low a guess only costs a retry."""
+        return 3.0
 
 
 class FromFile(str):

@@ -1,0 +1,124 @@
+"""Between dotted keys, as users write them, and typed configs."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from mi_ray.config.base import Section
+from mi_ray.errors import InputError, unknown
+
+S = TypeVar("S", bound=Section)
+
+
+def flatten(settings: Mapping[str, Any], is_leaf: Callable[[Any], bool] = lambda _: False) -> dict[str, Any]:
+    """Nested or dotted keys, as dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        nested = isinstance(value, Mapping) and not is_leaf(value)
+        inner = {f".{name}": item for name, item in flatten(value, is_leaf).items()} if nested else {"": value}
+        for suffix, item in inner.items():
+            if f"{key}{suffix}" in flat:
+                raise InputError(f"The key '{key}{suffix}' is given twice. Remove one.")
+            flat[f"{key}{suffix}"] = item
+    return flat
+
+
+def overlay(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted `settings` with dotted `changes` on top. A value for a whole section replaces its keys."""
+    merged = dict(settings)
+    for changed, value in changes.items():
+        merged = {key: item for key, item in merged.items() if not key.startswith(f"{changed}.")}
+        merged[changed] = value
+    return merged
+
+
+def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        *sections, last = key.split(".")
+        place = nested
+        for section in sections:
+            inner = place.get(section)
+            place[section] = dict(inner) if isinstance(inner, Mapping) else {}
+            place = place[section]
+        place[last] = nest(value) if isinstance(value, Mapping) else value
+    return nested
+
+
+def _section_in(annotation: Any) -> type[Section] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return annotation
+    if any(part is Ellipsis for part in get_args(annotation)) or str(annotation).startswith("dict"):
+        return None
+    return next(filter(None, map(_section_in, get_args(annotation))), None)
+
+
+def fields_of(kind: type[Section], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each dotted key of a config class, with its pydantic field."""
+    for name, field in kind.model_fields.items():
+        if section := _section_in(field.annotation):
+            yield from fields_of(section, f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def resolve_config(kind: type[S], flat: Mapping[str, Any]) -> S:
+    """Builds a config from dotted keys, or refuses with the key, the cause and the nearest valid key."""
+    try:
+        return kind.model_validate(nest(flat))
+    except ValidationError as errors:
+        error = min(errors.errors(), key=lambda item: item["type"] != "extra_forbidden")
+        key = ".".join(part for part in error["loc"] if isinstance(part, str) and "[" not in part)
+        if error["type"] == "extra_forbidden":
+            given = next((name for name in flat if name.startswith(f"{key}.")), key)
+            keys = [name for name, _ in fields_of(kind)]
+            same_ending = [name for name in keys if name.endswith(f".{given}")]
+            raise unknown("config key", given, same_ending or keys) from None
+        cause = error["msg"].removeprefix("Value error, ").rstrip(".")
+        shown = key if isinstance(error["input"], Mapping) else f"{key}={error['input']!r}"
+        raise InputError(f"{shown}: {cause}." if shown else f"{cause}.") from None
+
+
+def plain(config: Section) -> dict[str, Any]:
+    """Every key, dotted, with values that JSON can hold."""
+    return flatten(config.model_dump(mode="json"))
+
+
+def rewrite(value: Any, change: Callable[[Any, str], Any], key: str = "") -> Any:
+    """A copy with `change(part, its key)` applied from the outside in; a changed part is not entered."""
+    changed = change(value, key)
+    if changed is not value:
+        return changed
+    if isinstance(value, BaseModel):
+        inner = {name: rewrite(part, change, f"{key}.{name}".lstrip(".")) for name, part in value}
+        return value.model_copy(update=inner)
+    if isinstance(value, tuple):
+        return tuple(rewrite(part, change, f"{key}.{index}") for index, part in enumerate(value))
+    if isinstance(value, dict):
+        return {name: rewrite(part, change, f"{key}.{name}") for name, part in value.items()}
+    return value
+
+
+def parts_of(config: Section, kind: type | tuple[type, ...]) -> dict[str, Any]:
+    """The outermost values of a type within a config, by key."""
+    found: dict[str, Any] = {}
+
+    def collect(part: Any, key: str) -> Any:
+        if not isinstance(part, kind):
+            return part
+        found[key] = part
+        return None
+
+    rewrite(config, collect)
+    return found
+
+
+def label(value: Any) -> Any:
+    """A setting as it appears in a table or on an axis."""
+    if isinstance(value, Mapping):
+        return " ".join(str(label(v)) if k == "name" else f"{k}={label(v)}" for k, v in value.items())
+    if isinstance(value, list | tuple):
+        return "+".join(str(label(item)) for item in value)
+    return "none" if value is None else str(value) if isinstance(value, str | Path) else value

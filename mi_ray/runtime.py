@@ -1,0 +1,65 @@
+"""Where a trial computes, in what precision, and from which random numbers."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    memory_share: float = 1.0  # of the card, when several trials share one
+
+    @classmethod
+    def detect(cls, device: str | torch.device | None = None) -> "Runtime":
+        return cls(torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu")))
+
+    def precision(self, asked: str = "auto") -> str:
+        """`auto` is bfloat16 only where the hardware has it: emulated, it is several times slower."""
+        if asked != "auto":
+            return asked
+        if self.device.type == "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            native = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        return "bfloat16" if native else "float32"
+
+    def autocast(self, asked: str = "auto") -> AbstractContextManager[Any]:
+        if self.precision(asked) == "float32":
+            return nullcontext()
+        return torch.autocast(self.device.type, torch.bfloat16)
+
+    @property
+    def room_for_images(self) -> float:
+        """Bytes of images to hold on the device. More than this is read from the memory map."""
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_properties(self.device).total_memory * self.memory_share / 4
+        return 2**29
+
+    def describe(self) -> dict[str, Any]:
+        on_card = self.device.type == "cuda"
+        return {
+            "device": torch.cuda.get_device_name(self.device) if on_card else self.device.type,
+            "threads": torch.get_num_threads(),
+        }
+
+
+def reseed(device: torch.device, *key: object) -> None:
+    """Makes the random numbers that follow a function of `key` alone, such as (seed, "step", 17)."""
+    seed = int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:7])
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)
+
+
+@contextmanager
+def seeded(device: torch.device, *key: object) -> Iterator[None]:
+    """Like `reseed`, and gives the caller's random state back afterwards."""
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        reseed(device, *key)
+        yield
