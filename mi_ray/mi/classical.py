@@ -1,0 +1,90 @@
+"""Estimators without a critic. Each takes x (N, Dx) and y (N, Dy), and gives nats. Both are plug-ins."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+from scipy.special import digamma
+
+from mi_ray.errors import InputError
+
+_TREE_COLUMNS = 12  # beyond this a k-d tree visits every point anyway, and slowly
+_BLOCK_CELLS = 2**22
+
+
+def ksg(x: np.ndarray, y: np.ndarray, k: int = 5) -> float:
+    """Kraskov, Stögbauer and Grassberger (2004), their first estimator, on standard scores."""
+    return float(ksg_terms(x, y, k).mean())
+
+
+def ksg_terms(x: np.ndarray, y: np.ndarray, k: int = 5) -> np.ndarray:
+    """Each row's term of `ksg`, (N,)."""
+    if len(x) <= k:
+        raise InputError(f"KSG with {k} neighbours needs more than {k} rows, but there are {len(x)}.")
+    # The estimator assumes that no two distances are equal, so faint noise breaks ties, as its authors advise.
+    noise = np.random.default_rng(0)
+    x, y = (side + 1e-10 * noise.standard_normal(side.shape) for side in map(_standard_scores, (x, y)))
+    count = _count_by_tree if x.shape[1] + y.shape[1] <= _TREE_COLUMNS else _count_by_blocks
+    near_x, near_y = count(x, y, k)  # rows nearer than the k-th joint neighbour, the row itself included
+    return digamma(k) + digamma(len(x)) - digamma(near_x) - digamma(near_y)
+
+
+def _count_by_tree(x: np.ndarray, y: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    both = np.hstack([x, y])
+    radius = np.nextafter(KDTree(both).query(both, [k + 1], p=np.inf)[0][:, 0], 0)
+    near_x, near_y = (
+        KDTree(side).query_ball_point(side, radius, p=np.inf, return_length=True) for side in (x, y)
+    )
+    return near_x, near_y
+
+
+def _count_by_blocks(x: np.ndarray, y: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    near_x, near_y = np.empty((2, len(x)))
+    block = max(1, _BLOCK_CELLS // len(x))
+    for start in range(0, len(x), block):
+        rows = slice(start, start + block)
+        apart_x, apart_y = cdist(x[rows], x, "chebyshev"), cdist(y[rows], y, "chebyshev")  # (block, N)
+        radius = np.partition(np.maximum(apart_x, apart_y), k, axis=1)[:, k, None]
+        near_x[rows], near_y[rows] = (apart_x < radius).sum(axis=1), (apart_y < radius).sum(axis=1)
+    return near_x, near_y
+
+
+def gaussian(x: np.ndarray, y: np.ndarray) -> float:
+    """-½ Σ log(1 - ρᵢ²) over the canonical correlations, less its bias (Ince et al. 2017).
+
+    Unbiased for jointly Gaussian data. Infinite when a direction of y is a linear function of x.
+    """
+    basis_x, basis_y = _orthonormal(x), _orthonormal(y)
+    n, rank_x, rank_y = len(x), basis_x.shape[1], basis_y.shape[1]
+    if min(rank_x, rank_y) == 0:
+        return 0.0
+    if n <= rank_x + rank_y:
+        raise InputError(
+            f"The Gaussian estimator needs more rows than x and y have independent columns ({rank_x} and "
+            f"{rank_y}), but there are {n}. Give more rows, or use another estimator."
+        )
+    unexplained = 1 - np.linalg.svd(basis_x.T @ basis_y, compute_uv=False) ** 2
+    if unexplained.min() < 1e-12:
+        return float("inf")
+    freedom = n - np.arange(1, rank_y + 1)  # from the expected log-determinant of a Wishart matrix
+    bias = (digamma(freedom / 2) - digamma((freedom - rank_x) / 2)).sum() / 2
+    return float(-np.log(unexplained).sum() / 2 - bias)
+
+
+def _standard_scores(values: np.ndarray) -> np.ndarray:
+    """Constant columns become zero."""
+    values = np.asarray(values, dtype=np.float64).reshape(len(values), -1)
+    values = values - values[0]
+    values -= values.mean(axis=0)
+    spread = values.std(axis=0)
+    return values / np.where(spread > 0, spread, 1)
+
+
+def _orthonormal(values: np.ndarray) -> np.ndarray:
+    """(N, rank): a basis of the centred columns. Those that others repeat up to float32 rounding add none."""
+    basis, singular, _ = np.linalg.svd(_standard_scores(values), full_matrices=False)
+    return basis[:, singular > 1e-6 * singular[0]]
+
+
+CLASSICAL: dict[str, Callable[[np.ndarray, np.ndarray], float]] = {"ksg": ksg, "gaussian": gaussian}

@@ -1,0 +1,10 @@
+"""The names of estimators and critics, for configs and reports, which must not import torch."""
+
+from typing import Literal
+
+Kind = Literal["lower_bound", "plug_in"]
+
+BOUND_NAMES = ("dv", "nwj", "infonce", "js", "mine", "smile-1", "smile-5", "smile-inf", "fdime")
+CLASSICAL_NAMES = ("ksg", "gaussian")
+ESTIMATOR_NAMES = BOUND_NAMES + CLASSICAL_NAMES
+CRITIC_NAMES = ("inner", "bilinear", "separable", "joint")
