@@ -1,0 +1,107 @@
+"""What the columns of a table mean: which are measures, which way is better, which need labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from mi_ray.errors import InputError
+from mi_ray.tables.cells import is_missing, is_number
+from mi_ray.tables.table import column_key
+
+_BOOKKEEPING = {"trial_id", "status", "task", "control", "setting", "seed", "collapsed"}
+_COMPANIONS = {"seconds", "train_steps", "train_loss", "epochs_trained"}
+_COMPANION_PREFIXES = ("val_", "n_", "bound_")
+_COMPANION_SUFFIXES = (
+    *("_low", "_high", "_low_bits", "_high_bits", "_ceiling_bits", "_limit_bits", "_critic_train_bits"),
+    *("_saturated", "_kind", "_entropy_bits", "_seconds"),
+)
+
+
+@dataclass(frozen=True)
+class Traits:
+    """`direction` is +1 if higher is better and -1 if lower is. None means that it is not known."""
+
+    direction: int | None = None
+    needs_labels: bool | None = None
+    is_accuracy: bool = False
+
+
+_TRAITS = {
+    "accuracy": Traits(+1, True, is_accuracy=True),
+    "balanced_accuracy": Traits(+1, True, is_accuracy=True),
+    "knn_accuracy": Traits(+1, True, is_accuracy=True),
+    "low_shot_accuracy": Traits(+1, True, is_accuracy=True),
+    "mi_class": Traits(+1, True),
+    "tolerance": Traits(+1, True),
+    "linear_cka": Traits(+1, True),
+    "mi_simclr": Traits(+1, False),
+    "rankme": Traits(+1, False),
+    "lidar": Traits(+1, False),
+    "alignment": Traits(-1, False),
+    "uniformity": Traits(-1, False),
+}
+
+
+def traits_of(metric: str, frame: pd.DataFrame) -> Traits:
+    key = column_key(metric).removesuffix("_bits")
+    if key != "mi_train":
+        return _TRAITS.get(key, Traits())
+    pairings = frame["train.pairing"].dropna() if "train.pairing" in frame else []
+    return Traits(+1, any(pairing != "simclr" for pairing in pairings) if len(pairings) else None)
+
+
+def is_results(frame: pd.DataFrame) -> bool:
+    """Whether this is a sweep's results.csv, rather than a table of the user's own."""
+    return {"trial_id", "status"} <= set(frame.columns)
+
+
+def trained_trials(frame: pd.DataFrame) -> pd.DataFrame:
+    """The finished trials of a results table, without the untrained controls."""
+    return frame[frame["status"].isin(["done"]) & ~flagged(frame, "control")]
+
+
+def flagged(frame: pd.DataFrame, column: str) -> pd.Series:
+    if column not in frame:
+        return pd.Series(False, index=frame.index)
+    return frame[column].astype(str).str.lower().isin(["true", "1", "1.0"])
+
+
+def numeric_columns(frame: pd.DataFrame) -> list[str]:
+    return [name for name in frame.columns if frame[name].infer_objects().dtype.kind in "iuf"]
+
+
+def measure_columns(frame: pd.DataFrame) -> list[str]:
+    """The measures of a results table: not its config keys, nor a measure's intervals and ceilings."""
+    return [
+        name
+        for name in numeric_columns(frame)
+        if "." not in name
+        and name not in _BOOKKEEPING | _COMPANIONS
+        and not name.startswith(_COMPANION_PREFIXES)
+        and not name.endswith(_COMPANION_SUFFIXES)
+    ]
+
+
+def swept_columns(frame: pd.DataFrame) -> list[str]:
+    """The config keys of a results table that take more than one value."""
+    return [name for name in frame.columns if "." in name and frame[name].nunique(dropna=False) > 1]
+
+
+def stray_text(column: pd.Series) -> str | None:
+    """A cell that keeps a column of mostly numbers from being numeric."""
+    cells = [cell for cell in column if isinstance(cell, str) and not is_missing(cell)]
+    text = [cell for cell in cells if not is_number(cell)]
+    return text[0] if 0 < len(text) <= len(cells) / 2 else None
+
+
+def numbers(frame: pd.DataFrame, name: str) -> np.ndarray:
+    """A column as floats, with NaN for gaps and for infinities."""
+    try:
+        values = pd.to_numeric(frame[name]).to_numpy(dtype=float, na_value=np.nan)
+    except (ValueError, TypeError):
+        cell = stray_text(frame[name]) or frame[name].dropna().iloc[0]
+        raise InputError(
+            f"Column {name!r} must hold numbers, but holds {cell!r}. Empty that cell, or name another column."
+        ) from None
+    return np.where(np.isfinite(values), values, np.nan)

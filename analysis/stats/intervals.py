@@ -1,0 +1,69 @@
+"""95% intervals for correlations, and for the gap between two. benchmarks/interval_coverage.py checks them.
+
+Each is built on Fisher's z with the larger of two standard errors: the textbook one, which holds for
+a few normal points, and the jackknife's, which holds for ties, outliers and uneven noise.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from mi_ray.analysis.stats.coefficients import Coefficient, jackknife_error, kendall
+
+MIN_POINTS_TO_COMPARE = 6
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def pearson_interval(r: Coefficient) -> Interval:
+    n = len(r.left_out)
+    return _fisher(r, 1 / (n - 3) if n > 3 else np.inf, step=0.0)
+
+
+def kendall_interval(tau: Coefficient) -> Interval:
+    n = len(tau.left_out)
+    return _fisher(tau, 0.437 / (n - 4) if n > 4 else np.inf, step=2 / (n * (n - 1)))  # Fieller's variance
+
+
+def spearman_interval(rho: Coefficient) -> Interval:
+    n = len(rho.left_out)
+    variance = (1 + rho.value**2 / 2) / (n - 3) if n > 3 else np.inf  # Bonett and Wright's
+    return _fisher(rho, variance, step=6 / (n**3 - n))
+
+
+def _fisher(coefficient: Coefficient, variance: float, step: float) -> Interval:
+    """A rank correlation moves in jumps. Widening by `step`, half a jump, keeps 1.0 from looking certain."""
+    value, left_out = coefficient
+    if np.isinf(variance) or np.isnan(left_out).any():  # too few points, or all rests on one of them
+        return Interval(value, -1.0, 1.0)
+    edge = 1 - max(step, 1e-15)
+    jackknife = jackknife_error(np.arctanh(np.clip(left_out, -edge, edge)))
+    reach = ndtri(0.975) * max(np.sqrt(variance), jackknife)
+    with np.errstate(divide="ignore"):
+        low, high = np.tanh(
+            np.arctanh(np.clip([value - step, value + step], -1, 1)) + np.array([-reach, reach])
+        )
+    return Interval(value, min(float(low), value), max(float(high), value))
+
+
+def kendall_gap(first: np.ndarray, second: np.ndarray, target: np.ndarray) -> Interval:
+    """τ(first, target) − τ(second, target). The jackknife is paired, since both share their points."""
+    n = len(target)
+    one, other = kendall(first, target), kendall(second, target)
+    gap, left_out = one.value - other.value, one.left_out - other.left_out
+    if n < MIN_POINTS_TO_COMPARE or np.isnan(left_out).any():
+        return Interval(gap, -2.0, 2.0)
+    reach = stdtrit(n - 1, 0.975) * jackknife_error(left_out) + 4 / (n * (n - 1))
+    return Interval(gap, max(gap - reach, -2.0), min(gap + reach, 2.0))
+
+
+def mean_interval(values: np.ndarray, limit: float) -> Interval:
+    """The t interval for the mean of values that lie within ±limit."""
+    n, mean = len(values), float(np.mean(values))
+    reach = stdtrit(n - 1, 0.975) * np.std(values, ddof=1) / np.sqrt(n) if n > 1 else np.inf
+    return Interval(mean, max(mean - reach, -limit), min(mean + reach, limit))

@@ -1,0 +1,187 @@
+"""Ranks the metrics of one table by how well they predict a target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mi_ray.analysis.stats import columns
+from mi_ray.analysis.stats.correlation import (
+    STATISTICS,
+    correlate,
+    independent_points,
+    selection_regret,
+    why_undefined,
+)
+from mi_ray.analysis.stats.groups import compare_groups
+from mi_ray.analysis.stats.intervals import MIN_POINTS_TO_COMPARE, kendall_gap
+from mi_ray.analysis.stats.verdict import Verdict, contenders, judge
+from mi_ray.tables.table import find_column
+
+_COLUMNS = ["metric", "n", "n_rows", *STATISTICS, "regret", "direction", "direction_known"]
+_COLUMNS += ["needs_labels", "is_accuracy", "reason"]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """`table` has one row a metric, best first, with signs as measured.
+
+    Its columns: `metric`, `rank`, `n` (independent points), `n_rows`; `pearson`, `kendall` and `spearman`,
+    each also with `_low`, `_high` and `_p`; `regret` in the target's units; `direction` (the sign of the
+    correlation that a useful metric has) and `direction_known` (False if read off this table);
+    `needs_labels` (None if unknown); `is_accuracy`; and `reason`, where the correlations are NaN.
+    Ranking with `by` adds `within_*` and `disagrees`, and `groups` then has one row a metric and group.
+    """
+
+    target: str
+    table: pd.DataFrame
+    verdict: Verdict
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    groups: pd.DataFrame | None = None
+
+
+def rank_metrics(
+    frame: pd.DataFrame,
+    target: str = "accuracy",
+    metrics: Sequence[str] | None = None,
+    cluster: str | None = None,
+    *,
+    by: str | None = None,
+    minimize: bool = False,
+) -> Ranking:
+    """Orders `metrics` (default: every measure) by Kendall's τ with `target`, each in its own direction.
+
+    Rows that share a value of `cluster` are averaged into one point. `minimize` says that a lower
+    target is better. A sweep's results are cut to finished, trained trials and clustered by `setting`;
+    pass one task at a time.
+    """
+    target = find_column(frame, target)
+    notes: list[str] = []
+    warnings: list[str] = []
+    by, cluster = (find_column(frame, name) if name else None for name in (by, cluster))
+    if columns.is_results(frame):
+        cluster = cluster or ("setting" if "setting" in frame else None)
+        frame = _usable_trials(frame, by, notes, warnings)
+    if metrics is None:
+        found = columns.measure_columns if columns.is_results(frame) else columns.numeric_columns
+        metrics = [name for name in found(frame) if name not in (cluster, by)]
+    names = dict.fromkeys(find_column(frame, name) for name in metrics)
+    values = {name: columns.numbers(frame, name) for name in names if name != target}
+    y, clusters = columns.numbers(frame, target), _cluster_codes(frame, cluster)
+    if clusters is not None and (count := len(set(clusters))) < len(frame):
+        notes.append(f"Rows with the same {cluster} are one point: {len(frame)} rows give {count} points.")
+
+    better = -1 if minimize else 1
+    rows = [_row(name, columns.traits_of(name, frame), x, y, clusters, better) for name, x in values.items()]
+    table = in_rank_order(pd.DataFrame(rows, columns=_COLUMNS))
+    verdict = _verdict(table, target, values, y, clusters)
+    notes += _notes(table, target, better * y)
+    warnings += _warnings(table, frame, target)
+    groups = None
+    if by:
+        table, groups, disagreements = compare_groups(table, values, y, clusters, frame[by])
+        warnings += disagreements
+    return Ranking(target, table, verdict, tuple(notes), tuple(warnings), groups)
+
+
+def in_rank_order(table: pd.DataFrame) -> pd.DataFrame:
+    """Sorts by τ in each metric's direction, then by Pearson's r, and adds `rank`."""
+    kendall, pearson = (table[name].astype(float) * table["direction"] for name in ("kendall", "pearson"))
+    order = np.lexsort((-pearson.to_numpy(float), -kendall.to_numpy(float).round(12)))
+    table = table.iloc[order].reset_index(drop=True)
+    table.insert(1, "rank", pd.Series(table.index + 1, dtype="Int64").where(table["kendall"].notna()))
+    return table
+
+
+def _usable_trials(
+    frame: pd.DataFrame, by: str | None, notes: list[str], warnings: list[str]
+) -> pd.DataFrame:
+    trials = columns.trained_trials(frame)
+    if len(trials) < len(frame):
+        notes.append(
+            f"Left out {len(frame) - len(trials)} row(s) of untrained controls or unfinished trials."
+        )
+    if by != "task" and "task" in trials and trials["task"].nunique() > 1:
+        warnings.append("These rows mix several tasks, whose differences alone can make a correlation.")
+    if collapsed := columns.flagged(trials, "collapsed").sum():
+        warnings.append(f"{collapsed} collapsed encoder(s) are included, and can dominate Pearson's r.")
+    return trials
+
+
+def _cluster_codes(frame: pd.DataFrame, cluster: str | None) -> np.ndarray | None:
+    """A row that names no cluster stands alone."""
+    if cluster is None:
+        return None
+    codes = pd.factorize(frame[cluster])[0]
+    return np.where(codes < 0, len(frame) + np.arange(len(frame)), codes)
+
+
+def _row(
+    name: str, traits: columns.Traits, x: np.ndarray, y: np.ndarray, clusters: np.ndarray | None, better: int
+) -> dict[str, Any]:
+    row = correlate(x, y, clusters)
+    seen = -1 if (row["kendall"] or row["pearson"]) < 0 else 1
+    direction = traits.direction * better if traits.direction else seen
+    return row | {
+        "metric": name,
+        "regret": np.nan if row["reason"] else selection_regret(direction * better * x, better * y),
+        "direction": direction,
+        "direction_known": traits.direction is not None,
+        "needs_labels": traits.needs_labels,
+        "is_accuracy": traits.is_accuracy,
+    }
+
+
+def _verdict(
+    table: pd.DataFrame,
+    target: str,
+    values: dict[str, np.ndarray],
+    y: np.ndarray,
+    clusters: np.ndarray | None,
+) -> Verdict:
+    directions = table.set_index("metric")["direction"]
+    leaders = [directions[name] * values[name] for name in contenders(table)]
+    if len(leaders) < 2:
+        return judge(table, target, None, "")
+    first, second, y = independent_points(clusters, *leaders, y)
+    comparable = len(y) >= MIN_POINTS_TO_COMPARE and not (why_undefined(first, y) or why_undefined(second, y))
+    return judge(
+        table, target, kendall_gap(first, second, y) if comparable else None, f"{len(y)} shared points"
+    )
+
+
+def _notes(table: pd.DataFrame, target: str, gain: np.ndarray) -> list[str]:
+    defined = table[table["kendall"].notna()]
+    if defined.empty:
+        return []
+    notes = [
+        f"Regret is the {target} lost by picking the row that a metric likes best. "
+        f"Picking at random loses {np.nanmax(gain) - np.nanmean(gain):.3g}."
+    ]
+    label_free = defined.loc[defined["needs_labels"].isin([False]), "metric"]
+    if len(label_free):
+        notes.append(f"Of the metrics that need no labels, {label_free.iloc[0]} ranks first.")
+    if accuracies := list(defined.loc[defined["is_accuracy"], "metric"]):
+        notes.append(f"Accuracies themselves, and so expected to agree: {', '.join(accuracies)}.")
+    if not defined["direction_known"].all():
+        notes.append(
+            "A column that mi-ray does not know is taken in the direction that this table favours, "
+            "which flatters its rank and its regret."
+        )
+    return notes
+
+
+def _warnings(table: pd.DataFrame, frame: pd.DataFrame, target: str) -> list[str]:
+    warnings = []
+    for name in [target, *table["metric"]]:
+        if infinite := frame[name].isin([np.inf, -np.inf]).sum():
+            warnings.append(f"{name} has {infinite} infinite value(s), which were left out.")
+    backwards = table[(table["direction"] * table["kendall"] < 0) & (table["kendall_p"] < 0.05)]
+    for name, tau in zip(backwards["metric"], backwards["kendall"], strict=True):
+        warnings.append(
+            f"{name} runs against its usual direction (τ = {tau:.2f}): it favours the worse rows."
+        )
+    return warnings

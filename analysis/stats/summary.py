@@ -1,0 +1,59 @@
+"""One ranking across several sweeps or tables, as in Table 5.3 of Lee (2023)."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mi_ray.analysis.stats.correlation import COEFFICIENTS, STATISTICS
+from mi_ray.analysis.stats.intervals import mean_interval
+from mi_ray.analysis.stats.ranking import Ranking, in_rank_order
+from mi_ray.analysis.stats.verdict import contenders, judge
+from mi_ray.errors import InputError
+from mi_ray.tables.table import column_key
+
+
+def summarize(rankings: Mapping[str, Sequence[Ranking]]) -> Ranking:
+    """Averages each metric over tables, given each table's rankings (one a task).
+
+    Tasks share their encoders, so they are averaged first and each table counts once. `n` is the number
+    of tables, the intervals are t intervals across them, and there are no p-values.
+    """
+    parts = [(name, ranking) for name, tasks in rankings.items() for ranking in tasks]
+    if not any(len(ranking.table) for _, ranking in parts):
+        raise InputError("There is no metric to summarise. Give tables with numeric columns.")
+    rows = pd.concat([ranking.table.assign(source=name) for name, ranking in parts if len(ranking.table)])
+    rows["metric"] = rows["metric"].groupby(rows["metric"].map(column_key).to_numpy()).transform("first")
+    table = in_rank_order(pd.DataFrame([_average(own) for _, own in rows.groupby("metric", sort=False)]))
+
+    target, leaders = parts[0][1].target, contenders(table)
+    taus = rows.groupby(["source", "metric"])["kendall"].mean().unstack()  # [tables, metrics]
+    shared = (taus[leaders] * table.set_index("metric")["direction"][leaders]).dropna().to_numpy(float)
+    gap = mean_interval(shared[:, 0] - shared[:, 1], 2) if len(leaders) == 2 and len(shared) > 1 else None
+    notes = ["Plain means over the tables, with t intervals across them; n counts tables."]
+    warnings = []
+    if partial := list(table.loc[table["n"].between(1, len(rankings) - 1), "metric"]):
+        warnings.append(f"Defined in only some tables, so not fully comparable: {', '.join(partial)}.")
+    verdict = judge(table, target, gap, f"{len(shared)} shared table(s)")
+    return Ranking(target, table, verdict, tuple(notes), tuple(warnings))
+
+
+def _average(own: pd.DataFrame) -> dict[str, Any]:
+    first, defined = own.iloc[0], own[own["kendall"].notna()]
+    per_table = defined.groupby("source")[[*COEFFICIENTS, "regret"]].mean()
+    row = {"metric": first["metric"], "n": len(per_table), "n_rows": int(defined["n_rows"].sum())}
+    row |= dict.fromkeys(STATISTICS, np.nan)
+    for name in COEFFICIENTS if len(per_table) else ():
+        row[name], row[f"{name}_low"], row[f"{name}_high"] = mean_interval(per_table[name].to_numpy(), 1)
+    direction = first["direction"] if first["direction_known"] else -1 if row["kendall"] < 0 else 1
+    labels = own["needs_labels"].dropna()
+    return row | {
+        # A regret got by picking high in one table and low in another is no rule's regret.
+        "regret": per_table["regret"].mean() if (defined["direction"] == direction).all() else np.nan,
+        "direction": direction,
+        "direction_known": first["direction_known"],
+        "needs_labels": bool(labels.any()) if len(labels) else None,
+        "is_accuracy": first["is_accuracy"],
+        "reason": None if len(per_table) else "undefined in every table",
+    }
