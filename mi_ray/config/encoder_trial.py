@@ -56,7 +56,9 @@ class TrainConfig(Section):
     @model_validator(mode="after")
     def _supcon_has_its_own_loss(self) -> Self:
         if self.method == "supcon" and self.loss in ("byol", "vicreg"):
-            raise ValueError(f"{self.loss} cannot use SupCon's positives. Set train.pairing to simclr or class")
+            raise ValueError(
+                f"{self.loss} cannot use SupCon's positives. Set train.pairing to simclr or class"
+            )
         return self
 
     @property
@@ -124,8 +126,12 @@ class EncoderTrial(EncoderTraining):
             if task not in tasks:
                 raise InputError(f"measure.tasks: {unknown('task', task, tasks)}")
         if self.train.pairing.endswith(":*") and tasks:
-            each = [self.train.model_copy(update={"pairing": f"{self.train.method}:{task}"}) for task in tasks]
-            return [trial for train in each for trial in self.model_copy(update={"train": train}).fitted_to(facts)]
+            each = [
+                self.train.model_copy(update={"pairing": f"{self.train.method}:{task}"}) for task in tasks
+            ]
+            return [
+                trial for train in each for trial in self.model_copy(update={"train": train}).fitted_to(facts)
+            ]
         paired_on = self.train.task_among(tasks)
         if self.train.epochs and facts["data"].n_train < 2:
             raise InputError("Training needs at least 2 training images. Add images, or raise data.limit.")
@@ -144,7 +150,9 @@ class EncoderTrial(EncoderTraining):
 
     @property
     def is_control(self) -> bool:
-        return self.train.epochs == 0
+        # Hub ids, weight tags, files and plug-ins all bring weights of their own.
+        bare_architecture = self.encoder.weights is None and not set(str(self.encoder.name)) & set("/.:")
+        return self.train.epochs == 0 and bare_architecture
 
     def gpu_gib(self, facts: Mapping[str, DataFacts]) -> float:
         # Activations kept for the backward pass, in KiB per input pixel. The small stem keeps 16× more.

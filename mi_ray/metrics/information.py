@@ -1,0 +1,39 @@
+"""The two post-training MIs, as columns."""
+
+from typing import Any
+
+from mi_ray.data.imageset import SPLITS
+from mi_ray.errors import InputError
+from mi_ray.metrics.features import Features
+from mi_ray.mi.paired import ViewPairs, paired_mi
+from mi_ray.mi.result import MIEstimate
+from mi_ray.mi.same_class import class_mi_of_splits
+
+
+def _columns(name: str, estimate: MIEstimate) -> dict[str, Any]:
+    return {
+        f"{name}_bits": estimate.mi_bits,
+        f"{name}_low_bits": estimate.low_bits,
+        f"{name}_high_bits": estimate.high_bits,
+        f"{name}_ceiling_bits": estimate.ceiling_bits,
+        f"{name}_saturated": estimate.saturated,
+        f"{name}_kind": estimate.kind,
+        f"{name}_critic_train_bits": estimate.details["critic_train_bits"],
+    }
+
+
+def mi_class(features: Features, task: str) -> dict[str, Any]:
+    estimate = class_mi_of_splits(features.standard, features.labels[task], features.critic, features.seed)
+    features.curves[f"critic:{task}"] = estimate.details["curve"]
+    features.warnings += [f"Same-class MI of {task}: {warning}" for warning in estimate.warnings]
+    return _columns("mi_class", estimate) | {"label_entropy_bits": estimate.details["label_entropy_bits"]}
+
+
+def mi_simclr(features: Features) -> dict[str, Any]:
+    splits = {split: ViewPairs(features.standardise(features.make_views(split))) for split in SPLITS}
+    if min(pairs.n_items for pairs in splits.values()) < 2:
+        raise InputError("SimCLR MI needs two images in each split.")
+    estimate = paired_mi(splits, features.critic, features.seed)
+    features.curves["critic_simclr"] = estimate.details["curve"]
+    features.warnings += [f"SimCLR MI: {warning}" for warning in estimate.warnings]
+    return _columns("mi_simclr", estimate)

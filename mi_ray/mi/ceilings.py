@@ -1,0 +1,23 @@
+"""The most that InfoNCE over 2K views can read."""
+
+import math
+
+import numpy as np
+from scipy.special import entr, gammaln, xlog1py, xlogy
+
+
+def batch_limit_bits(pairs: int) -> float:
+    return math.log2(2 * pairs - 1)
+
+
+def entropy_bits(counts: np.ndarray) -> float:
+    return float(entr(counts / counts.sum()).sum() / math.log(2))
+
+
+def class_ceiling_bits(counts: np.ndarray, pairs: int) -> float:
+    """What perfect features score: log(2K−1) − E log(1+2M), where M of the other pairs share the class."""
+    sizes, repeats = np.unique(counts[counts > 0], return_counts=True)
+    share, others = (sizes / counts.sum())[:, None], np.arange(pairs)
+    log_ways = gammaln(pairs) - gammaln(others + 1) - gammaln(pairs - others)
+    chance = np.exp(log_ways + xlogy(others, share) + xlog1py(pairs - 1 - others, -share))  # (sizes, K)
+    return batch_limit_bits(pairs) - float((repeats * share[:, 0]) @ chance @ np.log2(1 + 2 * others))
