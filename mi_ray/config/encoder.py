@@ -2,11 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator
+from pydantic import AfterValidator, Field, PlainValidator, PositiveFloat
 
-from mi_ray.config.base import AS_TEXT, InputPath, Section, absolute_path, name_or_plugin
+from mi_ray.config.base import AS_TEXT, LISTED, InputPath, Section, absolute_path, name_or_plugin
 
 WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".torch", ".tar")
 
@@ -21,6 +21,15 @@ def _name_file_or_plugin(value: Any) -> str | Path:
     return name_or_plugin(value)
 
 
+def _per_channel(values: tuple[float, ...]) -> tuple[float, ...]:
+    if len(values) not in (1, 3):
+        raise ValueError("should be one number, or three (red, green, blue)")
+    return values * (3 // len(values))
+
+
+_RGB = AfterValidator(_per_channel)
+
+
 class EncoderConfig(Section):
     name: Annotated[str | Path, PlainValidator(_name_file_or_plugin), AS_TEXT] = Field(
         "small_cnn",
@@ -28,5 +37,27 @@ class EncoderConfig(Section):
         "(`timm/resnet18.a1_in1k`), a Hugging Face id or folder, a checkpoint file, or `module:function`.",
     )
     weights: InputPath | None = Field(None, description="A checkpoint to load into the named architecture.")
-    prefix: str | None = Field(None, description="Which backbone to take from a checkpoint that holds several.")
+    prefix: str | None = Field(
+        None, description="Which backbone to take from a checkpoint that holds several."
+    )
     layer: str | None = Field(None, description="Measure this inner layer instead of the last.")
+    input_size: int | None = Field(
+        None,
+        ge=8,
+        le=1024,
+        description="Resize images to this side. Unset: the weights' own, else the images'.",
+    )
+    mean: Annotated[tuple[float, ...], LISTED, _RGB] | None = Field(
+        None, description="Subtracted from pixels in [0, 1]. Unset: the weights' own, else ImageNet's."
+    )
+    std: Annotated[tuple[PositiveFloat, ...], LISTED, _RGB] | None = Field(
+        None, description="Divides the pixels, after `mean`. Unset: the weights' own, else ImageNet's."
+    )
+    stem: Literal["standard", "small", "solo-learn"] | None = Field(
+        None,
+        description="ResNets: `standard` (7×7, pooled), `small` (3×3) or `solo-learn` (3×3, padded by 2). "
+        "Unset: as the weights have it; without weights, `small` up to 64 pixels.",
+    )
+    heads: int | None = Field(
+        None, ge=1, description="ViTs: attention heads, which a checkpoint does not record."
+    )

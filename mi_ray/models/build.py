@@ -1,29 +1,151 @@
 """Turns an encoder's settings into an `Encoder`."""
 
-import torch
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
 from torch import nn
 
 from mi_ray.config.encoder import EncoderConfig
-from mi_ray.models.encoder import Encoder, Preprocessing
+from mi_ray.errors import InputError
+from mi_ray.models import architectures, hugging_face, recognition
+from mi_ray.models.checkpoint_keys import Checkpoint, load_backbone
+from mi_ray.models.encoder import Encoder
+from mi_ray.models.hub import Published
+from mi_ray.models.identity import check_encoder, checkpoint_of, published
+from mi_ray.models.own_module import preprocessing_of
+from mi_ray.models.preprocessing import Preprocessing
+from mi_ray.models.recipe import Header, Recipe, read_header
 from mi_ray.plugins import Plugin
+
+
+@dataclass
+class _Parts:
+    backbone: nn.Module
+    recipe: Recipe
+    preprocessing: Preprocessing
+    weights: str
+    notes: list[str] = field(default_factory=list)
+    layer: str | None = None
+
+
+def _create(recipe: Recipe, config: EncoderConfig) -> _Parts:
+    if config.heads is not None:
+        if recipe.library != "timm":
+            raise InputError(f"encoder.heads is for timm's ViTs, not for {recipe.architecture}. Unset it.")
+        recipe = architectures.with_options(recipe, num_heads=config.heads)
+    recipe = replace(recipe, stem=config.stem or recipe.stem)
+    backbone = architectures.create_backbone(recipe)
+    if recipe.library == "plug-in":
+        return _Parts(backbone, recipe, preprocessing_of(backbone), "as the plug-in made them")
+    return _Parts(backbone, recipe, Preprocessing(architectures.fixed_side(recipe)), "random")
+
+
+def _untrained(name: str, config: EncoderConfig, side: int) -> _Parts:
+    recipe, side = architectures.recipe_for(name), config.input_size or side
+    if architectures.fixed_side(recipe) not in (None, side):
+        recipe = architectures.with_options(recipe, img_size=side)
+    parts = _create(recipe, config)
+    is_small = recipe.library == "timm" and config.stem is None and side <= architectures.SMALL_SIDE
+    if is_small and architectures.has_standard_stem(parts.backbone):
+        parts.recipe = replace(parts.recipe, stem="small")
+        architectures.replace_stem(parts.backbone, parts.recipe)
+    return parts
+
+
+def _published(source: Published, config: EncoderConfig) -> _Parts:
+    preprocessing = source.preprocessing()
+    if not source.is_timm:
+        parts = _Parts(*hugging_face.load_published(source), preprocessing, source.origin)
+        if (
+            "image_mean" not in source.processor
+            and source.processor.get("do_normalize", True)
+            and not config.mean
+        ):
+            parts.notes.append(
+                f"{source.origin} states no mean and deviation; ImageNet's are assumed. "
+                "If training used others, set encoder.mean and encoder.std."
+            )
+        return parts
+    options = {
+        key: value for key, value in source.config.get("model_args", {}).items() if key != "num_classes"
+    }
+    if "global_pool" in source.config:
+        options["global_pool"] = source.config["global_pool"]
+    recipe = Recipe(source.config["architecture"], "timm", options)
+    architectures.check_architecture(recipe.architecture)
+    if architectures.fixed_side(recipe) not in (None, preprocessing.input_size):
+        recipe = architectures.with_options(recipe, img_size=preprocessing.input_size)
+    parts = replace(_create(recipe, config), preprocessing=preprocessing, weights=source.origin)
+    if config.weights is None:
+        file = source.file("model.safetensors", "pytorch_model.bin")
+        if file is None:
+            raise InputError(f"{config.name} has no model.safetensors. Give its weights as encoder.weights.")
+        load_backbone(parts.backbone, recipe.architecture, Checkpoint.read(file), None)
+    return parts
+
+
+def _fill(parts: _Parts, checkpoint: Checkpoint, wanted: str | None, mend: str = "") -> _Parts:
+    prefix = load_backbone(parts.backbone, parts.recipe.architecture, checkpoint, wanted, mend)
+    return replace(parts, weights=checkpoint.path.name + (f":{prefix.rstrip('.')}" if prefix else ""))
+
+
+def _our_file(file: Path, header: Header, config: EncoderConfig) -> _Parts:
+    recipe = header.recipe
+    if isinstance(config.name, Plugin):
+        recipe = architectures.recipe_for(config.name)
+    elif recipe.library in ("plug-in", "module"):
+        raise InputError(
+            f"{file} holds weights for your own network {recipe.architecture!r}, and a file never chooses code "
+            f"to run. Name that plug-in as the encoder, and give this file as its weights."
+        )
+    elif config.weights and published(config) is None and config.name != recipe.architecture:
+        raise InputError(
+            f"{file} holds a {recipe.architecture}, not a {config.name}. Name the file as the encoder."
+        )
+    parts = replace(_create(recipe, config), preprocessing=header.preprocessing, layer=header.layer)
+    return _fill(parts, Checkpoint.read(file), config.prefix)
+
+
+def _other_file(file: Path, config: EncoderConfig, side: int) -> _Parts:
+    checkpoint, wanted = Checkpoint.read(file), config.prefix
+    recipe = None if isinstance(config.name, Path) else architectures.recipe_for(config.name)
+    prefixes, seen, notes = recognition.known_prefixes(checkpoint), None, list[str]()
+    if prefixes and (recipe is None or recipe.library == "timm"):
+        wanted = checkpoint.choose(prefixes, wanted)
+        seen = recognition.recognise(checkpoint.under(wanted))
+        if recipe := recipe or (Recipe(seen) if seen else None):
+            recipe, notes = recognition.fit_to_shapes(recipe, checkpoint, wanted)
+    if recipe is None:
+        raise InputError(
+            f"{file} holds no ResNet or ViT that its shapes identify (its first tensor is "
+            f"{next(iter(checkpoint.tensors))}). Name the architecture: --encoder NAME --weights {file.name} "
+            "(in a sweep: encoder.name and encoder.weights), where NAME is timm's or module:function."
+        )
+    mend = f"Its shapes are those of a {seen}: name that." if seen not in (None, recipe.architecture) else ""
+    parts = _fill(_create(recipe, config), checkpoint, wanted, mend)
+    parts.notes = [] if config.stem or config.heads else [f"{file.name}: {note}" for note in notes]
+    if config.mean is None and config.std is None:
+        used = parts.preprocessing.overridden_by(config)
+        parts.notes.append(
+            f"{file.name} does not record its preprocessing. Assumed: {used.input_size or side} pixels, mean "
+            f"{used.mean}, deviation {used.std}. If training differed, set encoder.input_size, .mean and .std."
+        )
+    return parts
 
 
 def build_encoder(config: EncoderConfig, side: int) -> Encoder:
     """The encoder for images of `side` pixels. Random weights come from torch's global generator."""
-    name, preprocessing = config.name, Preprocessing()
-    if isinstance(name, Plugin):
-        backbone = name.load()()
-    elif name in ("small_cnn", "small_cnn_wide"):
-        from mi_ray.models.small_cnn import SmallCNN
-
-        backbone = SmallCNN(width=2.0 if name == "small_cnn_wide" else 1.0)
+    check_encoder(config)
+    file = checkpoint_of(config)
+    if file and (header := read_header(file)):
+        parts = _our_file(file, header, config)
+    elif source := published(config):
+        parts = _published(source, config)
+        parts = _fill(parts, Checkpoint.read(file), config.prefix) if file else parts
+    elif file:
+        parts = _other_file(file, config, side)
     else:
-        import timm
-
-        options = {"img_size": side} if str(name).startswith("vit") else {}
-        backbone = timm.create_model(str(name), num_classes=0, **options)
-        if str(name).startswith("resnet") and side <= 64:
-            backbone.conv1, backbone.maxpool = nn.Conv2d(3, 64, 3, padding=1, bias=False), nn.Identity()
-    with torch.no_grad():
-        dim = backbone.eval()(torch.zeros(2, 3, side, side)).shape[1]
-    return Encoder(backbone.train(), dim, preprocessing, {"architecture": str(name), "weights": "random"})
+        assert isinstance(config.name, str)
+        parts = _untrained(config.name, config, side)
+    preprocessing, layer = parts.preprocessing.overridden_by(config), config.layer or parts.layer
+    return Encoder(parts.backbone, parts.recipe, preprocessing, side, parts.weights, layer, parts.notes)

@@ -1,50 +1,112 @@
 """A backbone together with the preprocessing that its weights expect."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
+from mi_ray.errors import InputError, unknown
+from mi_ray.models.pooling import layer_features, pool
+from mi_ray.models.preprocessing import Preprocessing
+from mi_ray.models.recipe import Recipe
+from mi_ray.text import for_json
 
 
-@dataclass(frozen=True)
-class Preprocessing:
-    """`crop` is the share of the shorter side that is kept when image files are decoded."""
-
-    input_size: int | None = None
-    mean: tuple[float, ...] = IMAGENET_MEAN
-    std: tuple[float, ...] = IMAGENET_STD
-    crop: float = 1.0
-    interpolation: str = "bicubic"
+@contextmanager
+def in_eval_mode(module: nn.Module) -> Iterator[None]:
+    """Afterwards every part is in the mode it had, also where the parts differed."""
+    modes = [(part, part.training) for part in module.modules()]
+    module.eval()
+    try:
+        yield
+    finally:
+        for part, training in modes:
+            part.training = training
 
 
 class Encoder(nn.Module):
-    """Maps float images in [0, 1], (N, 3, H, W), to backbone features, (N, dim)."""
+    """Maps float images in [0, 1], (N, 3, H, W), to backbone features, (N, dim).
+
+    `side` is that of the images it is built for. `info` says what it is; `notes` what was assumed.
+    """
 
     mean: Tensor
     std: Tensor
 
     def __init__(
-        self, backbone: nn.Module, dim: int, preprocessing: Preprocessing, info: dict[str, Any]
+        self,
+        backbone: nn.Module,
+        recipe: Recipe,
+        preprocessing: Preprocessing,
+        side: int,
+        weights: str = "random",
+        layer: str | None = None,
+        notes: Sequence[str] = (),
     ) -> None:
         super().__init__()
-        self.backbone, self.dim, self.preprocessing = backbone, dim, preprocessing
+        self.backbone, self.recipe, self.preprocessing = backbone, recipe, preprocessing
+        self.side, self.weights, self.layer, self.notes = side, weights, layer, tuple(notes)
         self.input_size = preprocessing.input_size
-        self.info = info | asdict(preprocessing) | {"dim": dim}
-        self.info |= {"mean": list(preprocessing.mean), "std": list(preprocessing.std)}
-        self.register_buffer("mean", torch.tensor(preprocessing.mean).view(1, -1, 1, 1), persistent=False)
-        self.register_buffer("std", torch.tensor(preprocessing.std).view(1, -1, 1, 1), persistent=False)
+        names = [name for name, _ in backbone.named_parameters()]
+        self._class_token = any(name.endswith(("cls_token", "class_embedding")) for name in names)
+        device = next((tensor.device for tensor in backbone.parameters()), None)
+        for name, values in (("mean", preprocessing.mean), ("std", preprocessing.std)):
+            channels = torch.tensor(values, dtype=torch.float32, device=device)
+            self.register_buffer(name, channels.view(1, -1, 1, 1), persistent=False)
+        self._check_layer()
+        self.dim = self._find_dim()
+        self.info: dict[str, Any] = for_json(
+            {"architecture": recipe.architecture, "weights": weights, "layer": layer, "dim": self.dim}
+            | asdict(preprocessing)
+            | ({} if recipe.stem == "standard" else {"stem": recipe.stem})
+            | ({"options": recipe.options} if recipe.options and recipe.library == "timm" else {})
+        )
+
+    def at_layer(self, layer: str | None) -> "Encoder":
+        """An encoder that shares these weights and reads `layer`; None is the last."""
+        return Encoder(
+            self.backbone, self.recipe, self.preprocessing, self.side, self.weights, layer, self.notes
+        )
 
     def prepare(self, images: Tensor) -> Tensor:
-        size = (self.input_size, self.input_size)
-        if self.input_size is not None and images.shape[-2:] != size:
+        if not images.is_floating_point():
+            raise InputError(f"An encoder takes floats in [0, 1], not {images.dtype}. Divide by 255.")
+        if self.input_size is not None and images.shape[-2:] != (self.input_size, self.input_size):
             mode = "bilinear" if self.preprocessing.interpolation == "bilinear" else "bicubic"
-            images = functional.interpolate(images.float(), size, mode=mode, antialias=True).clamp(0, 1)
+            images = functional.interpolate(images.float(), self.input_size, mode=mode, antialias=True)
+            images = images.clamp(0, 1)
         return (images - self.mean) / self.std
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.backbone(self.prepare(images))
+        if self.layer is not None:
+            return layer_features(self.backbone, self.layer, self.prepare(images))
+        return pool(self.backbone(self.prepare(images)), self._class_token)
+
+    def _check_layer(self) -> None:
+        names = [name for name, _ in self.backbone.named_modules() if name]
+        if self.layer is not None and self.layer not in names:
+            outer = ", ".join(name for name, _ in self.backbone.named_children())
+            listing = f" The outer layers are: {outer}." if len(names) > 16 else ""
+            raise InputError(f"{unknown('encoder.layer', self.layer, names)}{listing}")
+
+    def _find_dim(self) -> int:
+        what = self.recipe.architecture + (f" at layer {self.layer}" if self.layer else "")
+        side = self.input_size or self.side
+        try:
+            with torch.no_grad(), in_eval_mode(self.backbone):
+                features = self(torch.zeros(2, 3, self.side, self.side, device=self.mean.device))
+        except Exception as error:
+            raise InputError(
+                f"The encoder {what} fails on images of shape (N, 3, {side}, {side}): {error}. "
+                "If it needs another size, set encoder.input_size."
+            ) from error
+        if features.ndim != 2 or len(features) != 2:
+            raise InputError(
+                f"The encoder {what} gives shape {tuple(features.shape)} for 2 images. "
+                "It must give one row of features per image; choose another layer or mend its output."
+            )
+        return int(features.shape[1])
