@@ -45,11 +45,11 @@ def correlate(x: np.ndarray, y: np.ndarray, clusters: np.ndarray | None = None) 
     reason = why_undefined(x, y, "rows" if len(x) == n_rows else "clusters")
     values = [np.nan] * len(STATISTICS)
     if reason is None:
-        r = coefficients.pearson(x, y)
+        r, tau, rho = coefficients.pearson(x, y), coefficients.kendall(x, y), coefficients.spearman(x, y)
         values = [
             *(*intervals.pearson_interval(r), p_values.pearson_p(r.value, len(x))),
-            *(*intervals.kendall_interval(coefficients.kendall(x, y)), p_values.kendall_p(x, y)),
-            *(*intervals.spearman_interval(coefficients.spearman(x, y)), p_values.spearman_p(x, y)),
+            *(*intervals.kendall_interval(tau), p_values.kendall_p(tau.value, x, y)),
+            *(*intervals.spearman_interval(rho), p_values.spearman_p(rho.value, x, y)),
         ]
     return {"n": len(x), "n_rows": n_rows, **dict(zip(STATISTICS, values, strict=True)), "reason": reason}
 

@@ -26,6 +26,10 @@ def summarize(rankings: Mapping[str, Sequence[Ranking]]) -> Ranking:
     rows = pd.concat([ranking.table.assign(source=name) for name, ranking in parts if len(ranking.table)])
     rows["metric"] = rows["metric"].groupby(rows["metric"].map(column_key).to_numpy()).transform("first")
     table = in_rank_order(pd.DataFrame([_average(own) for _, own in rows.groupby("metric", sort=False)]))
+    # A mean over a few of the tables is not comparable, so such a metric is listed last, unranked.
+    is_rare = table["n"] <= table["n"].max() / 2
+    table = pd.concat([table[~is_rare], table[is_rare]], ignore_index=True)
+    table["rank"] = pd.Series(table.index + 1, dtype="Int64").where(table.index < (~is_rare).sum())
 
     target, leaders = parts[0][1].target, contenders(table)
     taus = rows.groupby(["source", "metric"])["kendall"].mean().unstack()  # [tables, metrics]

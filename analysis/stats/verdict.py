@@ -26,7 +26,7 @@ class Verdict:
 
 def contenders(table: pd.DataFrame) -> list[str]:
     """The two leading metrics. Accuracies stand aside: that one predicts another is no finding."""
-    return list(table.loc[table["kendall"].notna() & ~table["is_accuracy"].astype(bool), "metric"][:2])
+    return list(table.loc[table["rank"].notna() & ~table["is_accuracy"].astype(bool), "metric"][:2])
 
 
 def judge(table: pd.DataFrame, target: str, gap: Interval | None, evidence: str) -> Verdict:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
+from mi_ray.cli import correlate
 from mi_ray.errors import InputError
 from mi_ray.text import for_terminal
 
@@ -18,6 +19,7 @@ app = typer.Typer(
 )
 
 # One line per command.
+app.command()(correlate.correlate)
 
 
 @app.callback()

@@ -58,7 +58,8 @@ def _choose(path: Path, key: str | None, keys: Iterable[str]) -> str:
         raise InputError(f"{path} holds no array. Save a tensor, or a dict of tensors.")
     if key is None and len(names) > 1:
         raise InputError(
-            f"{path} holds {len(names)} arrays ({', '.join(names[:12])}). Choose one, as in {path}:{names[0]}."
+            f"{path} holds {len(names)} arrays ({', '.join(names[:12])}). "
+            f"Choose one, as in {path}:{names[0]}."
         )
     if key is not None and key not in names:
         raise unknown(f"array in {path}", key, names)

@@ -3,15 +3,16 @@
 import logging
 import re
 import unicodedata
-import warnings
 from collections import Counter
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import pandas as pd
 
 from mi_ray.errors import InputError, unknown
 from mi_ray.tables import cells, layout
+from mi_ray.tables.bulk import read_plain_body
+from mi_ray.tables.stored import read_parquet, workbook_rows
 from mi_ray.tables.delimited import Row, decode, find_delimiter, split_rows, trimmed
 from mi_ray.text import for_spreadsheet
 
@@ -21,7 +22,10 @@ MAX_FILE_BYTES = 4 * 2**30
 WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".pkl", ".pickle", ".gz", ".zip"}
 _UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?|__index_level_\d+__)?")
-_CELLS_FOR_DECIMAL_MARK = 200
+_SAMPLED_ROWS = 100
+_BULK_CHARACTERS = 500_000
+
+_Column = pd.Series | list[str]  # numbers already, or cells
 
 
 def read_table(path: str | Path, *, as_text: bool = False) -> pd.DataFrame:
@@ -76,34 +80,53 @@ def load_table(path: Path, sheet: str | None, *, as_text: bool, expect_header: b
         raise InputError(f"{path} has no sheets. Leave out ':{sheet}'.")
     try:
         if suffix in (".parquet", ".pq"):
-            return _read_parquet(path, as_text)
+            return read_parquet(path, as_text)
         if suffix in WORKBOOKS:
-            return _from_rows(_workbook_rows(path, sheet), path, "", as_text, expect_header)
-        text = decode(path)
+            delimiter, (header, columns) = "", _columns(workbook_rows(path, sheet), path, expect_header)
+        else:
+            text = decode(path)
+            delimiter = find_delimiter(text, path)
+            bulk = None if as_text else _bulk_columns(text, delimiter, path, expect_header)
+            header, columns = bulk or _columns(list(split_rows(text, delimiter, path)), path, expect_header)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
-    delimiter = find_delimiter(text, path)
-    return _from_rows(list(split_rows(text, delimiter, path)), path, delimiter, as_text, expect_header)
-
-
-def _from_rows(
-    rows: list[Row], path: Path, delimiter: str, as_text: bool, expect_header: bool
-) -> pd.DataFrame:
-    header, body = layout.split_header(rows, path, expect_header)
-    columns = layout.as_columns(header, layout.without_footnotes(body, path), path)
-    names = header or [str(index) if any(column) else "" for index, column in enumerate(columns)]
-    kept = _named_columns([_unescaped(name) for name in names], columns, path)
+    names = header or [str(index) if _is_filled(column) else "" for index, column in enumerate(columns)]
+    named = _named_columns([_unescaped(name) for name in names], columns, path)
+    texts = {
+        name: list(map(_unescaped, column)) for name, column in named.items() if isinstance(column, list)
+    }
     if as_text:
-        return pd.DataFrame({name: list(map(_unescaped, column)) for name, column in kept.items()}, dtype=str)
-    marks = cells.decimal_marks(chain(*(column[:_CELLS_FOR_DECIMAL_MARK] for column in kept.values())))
-    return pd.DataFrame(
-        {
-            name: cells.parse_column(
-                list(map(_unescaped, column)), f"{path}, column {name!r}", marks, delimiter
-            )
-            for name, column in kept.items()
-        }
-    )
+        return pd.DataFrame(texts, dtype=str)
+    marks = cells.decimal_marks(chain(*(column[:_SAMPLED_ROWS] for column in texts.values())))
+    for name, column in texts.items():
+        named[name] = cells.parse_column(column, f"{path}, column {name!r}", marks, delimiter)
+    return pd.DataFrame(named)
+
+
+def _columns(rows: list[Row], path: Path, expect_header: bool) -> tuple[list[str] | None, list[_Column]]:
+    header, body = layout.split_header(rows, path, expect_header)
+    return header, [*layout.as_columns(header, layout.without_footnotes(body, path), path)]
+
+
+def _bulk_columns(
+    text: str, delimiter: str, path: Path, expect_header: bool
+) -> tuple[list[str] | None, list[_Column]] | None:
+    if len(text) < _BULK_CHARACTERS:
+        return None
+    head = list(islice(split_rows(text, delimiter, path), _SAMPLED_ROWS))
+    header, sample = layout.split_header(head, path, expect_header)
+    if not sample or "," in cells.decimal_marks(chain(*(row.cells for row in sample[:10]))):
+        return None
+    columns = read_plain_body(text, delimiter, sample, len(header or sample[0].cells))
+    return (header, columns) if columns else None
+
+
+def _is_filled(column: _Column) -> bool:
+    return isinstance(column, pd.Series) or any(column)
+
+
+def _is_row_index(column: _Column) -> bool:
+    return all(str(cell).isdigit() for cell in column) and len(set(column)) == len(column)
 
 
 def _unescaped(cell: str) -> str:
@@ -113,15 +136,14 @@ def _unescaped(cell: str) -> str:
     return cell
 
 
-def _named_columns(names: list[str], columns: list[list[str]], path: Path) -> dict[str, list[str]]:
+def _named_columns(names: list[str], columns: list[_Column], path: Path) -> dict[str, _Column]:
     """Drops empty margins and a saved row index, and makes the names unique."""
-    kept: dict[str, list[str]] = {}
+    kept: dict[str, _Column] = {}
     seen: Counter[str] = Counter()
     for position, (name, column) in enumerate(zip(names, columns, strict=True), start=1):
         name = " ".join(name.split())
         if _UNNAMED.fullmatch(name):
-            is_index = not kept and all(map(str.isdigit, column)) and len(set(column)) == len(column)
-            if is_index or not any(column):
+            if (not kept and _is_row_index(column)) or not _is_filled(column):
                 continue
             name = f"column {position}"
         seen[name] += 1
@@ -130,56 +152,3 @@ def _named_columns(names: list[str], columns: list[list[str]], path: Path) -> di
             name = f"{name} ({seen[name]})"
         kept[name] = column
     return kept
-
-
-def _workbook_rows(path: Path, sheet: str | None) -> list[Row]:
-    import openpyxl
-
-    try:
-        with warnings.catch_warnings(action="ignore"), path.open("rb") as file:  # styles it cannot keep
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            sheets = {}
-            for page in book.worksheets:
-                page.reset_dimensions()  # some writers record a wrong size
-                values = enumerate(page.iter_rows(values_only=True), start=1)
-                rows = [Row(line, [_cell_text(cell) for cell in row]) for line, row in values]
-                sheets[page.title] = [row for row in rows if any(row.cells)]
-    except Exception as error:  # zip, XML and openpyxl each have errors of their own
-        raise InputError(f"{path} is not a readable workbook ({error}). Save it again, or as CSV.") from None
-    if sheet is None:
-        filled = [name for name, rows in sheets.items() if rows] or list(sheets)
-        sheet = max(filled, key=lambda name: len(sheets[name]) > 2)  # passes over a cover sheet
-        if len(filled) > 1:
-            logger.warning(
-                f"{path} has sheets {', '.join(filled)}; read {sheet!r}. Choose with {path}:SHEET."
-            )
-    if sheet not in sheets:
-        raise unknown(f"sheet of {path}", sheet, sheets)
-    width = max((len(row.cells) for row in sheets[sheet]), default=0)
-    return [Row(row.line, row.cells + [""] * (width - len(row.cells))) for row in sheets[sheet]]
-
-
-def _cell_text(value: object) -> str:
-    if isinstance(value, float) and not value.is_integer():
-        return f"{value:.17e}" if re.fullmatch(r"-?\d+\.\d{3}", repr(value)) else repr(value)  # not 1234
-    return "" if value is None else trimmed(str(value))
-
-
-def _read_parquet(path: Path, as_text: bool) -> pd.DataFrame:
-    try:
-        frame = pd.read_parquet(path)
-    except Exception as error:  # pyarrow has many
-        raise InputError(f"{path} is not a readable Parquet file ({error}). Save it again.") from None
-    is_row_count = frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index)
-    frame = frame.reset_index(drop=is_row_count, allow_duplicates=True)
-    frame.columns = [trimmed(str(name)) for name in frame.columns]
-    if frame.columns.has_duplicates:
-        raise InputError(f"{path}: two columns are called {frame.columns[frame.columns.duplicated()][0]!r}.")
-    frame = frame.drop(columns="Unnamed: 0", errors="ignore")
-    for name in frame.columns:
-        kind = pd.api.types.infer_dtype(frame[name])
-        if as_text or kind in ("string", "decimal"):
-            text = [trimmed(str(cell)) for cell in frame[name].astype(object).where(frame[name].notna(), "")]
-            where = f"{path}, column {name!r}"
-            frame[name] = text if as_text else cells.parse_column(text, where, set(), "")
-    return frame

@@ -30,9 +30,21 @@ def _csv_cell(value: object) -> str:
 
 
 def write_markdown(frame: pd.DataFrame) -> str:
-    rows = [[_MARKDOWN.sub(r"\\\g<0>", cell).translate(_HTML) for cell in row] for row in _shown(frame)]
+    rows = [[markdown_text(cell) for cell in row] for row in _shown(frame)]
     rows.insert(1, ["---:" if numeric else "---" for numeric in _numeric(frame)])
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def markdown_text(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", _one_line(text)).translate(_HTML)
+
+
+def latex_comment(text: str) -> str:
+    return f"% {_one_line(text)}"
+
+
+def _one_line(value: object) -> str:
+    return " ".join(for_terminal(value).split())
 
 
 def write_latex(frame: pd.DataFrame) -> str:
@@ -53,7 +65,7 @@ def _numeric(frame: pd.DataFrame) -> list[bool]:
 
 def _shown(frame: pd.DataFrame) -> list[list[str]]:
     def show(value: object) -> str:
-        return f"{value:.4g}" if isinstance(value, float) else " ".join(for_terminal(value).split())
+        return f"{value:.4g}" if isinstance(value, float) else _one_line(value)
 
     rows = frame.astype(object).where(frame.notna(), "").itertuples(index=False, name=None)
     return [[show(cell) for cell in row] for row in [frame.columns, *rows]]
