@@ -87,8 +87,8 @@ def _build(
     notes = [f"Backgrounds: {note}" for note in photos.notes] if photos else []
     if n_glyphs["test"] < config.n_test:
         notes.append(
-            f"The {config.n_test:,} test images reuse {n_glyphs['test']:,} handwritten glyphs, which no other "
-            "split has. Intervals cover other images of these glyphs, not other handwriting."
+            f"The test images reuse {n_glyphs['test']:,} handwritten glyphs, which no other split has. "
+            "Intervals cover other images of these glyphs, not other handwriting."
         )
     return ImageSet(writer.finish(), labels, classes, splits, source, not (mnist and photos), tuple(notes))
 

@@ -34,7 +34,8 @@ class ImageWriter:
         return len(self._digests) // DIGEST_BYTES
 
     def start(self, count: int, side: int) -> None:
-        """Announces at most `count` images, so that a disk that is too small is noticed at once."""
+        """Starts afresh. `count` is given so that a disk that is too small is noticed at once."""
+        self.path.unlink(missing_ok=True)
         needed, free = count * side * side * 3, shutil.disk_usage(self.path.parent).free
         if needed > free:
             cause = (
@@ -42,6 +43,7 @@ class ImageWriter:
             )
             raise OSError(errno.ENOSPC, cause)
         self.side = side
+        self._digests.clear()
         self.path.touch()
         self._write_header()
 

@@ -13,9 +13,9 @@ HOW_TO_GET = "python -c \"import torchvision; torchvision.datasets.MNIST('DIR', 
 _NAMES = [f"{part}-{kind}-ubyte" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
 
 
-def find_mnist(root: Path, sets: tuple[str, ...] = ("MNIST",)) -> list[Path] | None:
+def find_mnist(root: Path, set_name: str = "MNIST") -> list[Path] | None:
     """The training images and labels, then the test images and labels; None if any is missing."""
-    for folder in (*(root / name / "raw" for name in sets), root / "raw", root):
+    for folder in (root / set_name / "raw", root / "raw", root):
         found = []
         for name in _NAMES:
             spellings = (name, f"{name}.gz", name.replace("-idx", ".idx"))
