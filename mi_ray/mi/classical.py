@@ -22,7 +22,7 @@ def ksg_terms(x: np.ndarray, y: np.ndarray, k: int = 5) -> np.ndarray:
     """Each row's term of `ksg`, (N,)."""
     if len(x) <= k:
         raise InputError(f"KSG with {k} neighbours needs more than {k} rows, but there are {len(x)}.")
-    # The estimator assumes that no two distances are equal, so faint noise breaks ties, as its authors advise.
+    # The estimator assumes that no two distances are equal, so faint noise breaks ties.
     noise = np.random.default_rng(0)
     x, y = (side + 1e-10 * noise.standard_normal(side.shape) for side in map(_standard_scores, (x, y)))
     count = _count_by_tree if x.shape[1] + y.shape[1] <= _TREE_COLUMNS else _count_by_blocks

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
 
 from mi_ray.errors import InputError, unknown
 
 SEPARABLE_OUTPUTS = 32
+CPU_BLOCK_CELLS = 2**17  # hidden values at a time: half a megabyte stays in a core's cache
 
 
 class Inner(nn.Module):
@@ -61,8 +63,9 @@ class Joint(nn.Module):
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
         from_x = nn.functional.linear(x, self.x_weight, self.bias)  # (K, width)
         from_y = nn.functional.linear(y, self.y_weight)  # (M, width)
-        hidden = (from_x[:, None] + from_y[None]).relu_()  # (K, M, width)
-        return self.rest(hidden.flatten(0, 1)).view(len(x), len(y))
+        rows = max(1, CPU_BLOCK_CELLS // from_y.numel()) if x.device.type == "cpu" else len(x)
+        blocks = [self.rest((part[:, None] + from_y).relu_().flatten(0, 1)) for part in from_x.split(rows)]
+        return torch.cat(blocks).view(len(x), len(y))
 
 
 def _mlp(inputs: int, depth: int, width: int, outputs: int) -> nn.Sequential:

@@ -1,0 +1,128 @@
+"""The settings of a trial that runs one estimator on data whose MI is known."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from mi_ray.config.base import AS_TEXT, LISTED, DataFacts, InputPath, Section, TrialConfig, one_of
+from mi_ray.config.data import DataConfig
+from mi_ray.config.encoder import EncoderConfig
+from mi_ray.mi.names import CLASSICAL_NAMES, CRITIC_NAMES, ESTIMATOR_NAMES
+
+DOMAINS = ("gaussian", "image", "text", "mixed")
+FLOW_NAMES = ("maf", "realnvp", "irevnet")
+
+
+class KnownMIConfig(Section):
+    domain: Annotated[str, one_of("domain", DOMAINS), AS_TEXT] = Field(
+        "gaussian",
+        description="`gaussian`; `image` (mosaics); `text` (labelled vectors, end to end); "
+        "`mixed` (x is an image, y is text).",
+    )
+    sources: int = Field(
+        10, ge=1, le=1024, description="Independent Gaussian pairs, or class labels, shared."
+    )
+    images: DataConfig | None = Field(
+        None, description="Labelled images for the tiles. Unset: scikit-learn's digits 0 and 1."
+    )
+    side: int = Field(64, ge=4, le=1024, description="A mosaic's height in pixels.")
+    width: int | None = Field(None, ge=4, le=1024, description="A mosaic's width. Unset: `side`.")
+    channels: Literal[1, 3] = Field(1, description="3 spreads the tiles over red, green and blue.")
+    nuisance: float = Field(0.0, ge=0, le=1, description="η, the strength of the backgrounds.")
+    backgrounds: DataConfig | None = Field(
+        None, description="The backgrounds. Unset: scikit-learn's photographs."
+    )
+    text: InputPath | None = Field(
+        None,
+        description="A file with `embeddings` and `labels`, or a table with a `label` column and either "
+        "numbers or a `text` column.",
+    )
+    text_model: str = Field(
+        "google-bert/bert-base-uncased", description="The Hugging Face model that embeds a `text` column."
+    )
+
+    @property
+    def has_images(self) -> bool:
+        return self.domain in ("image", "mixed")
+
+    @property
+    def has_text(self) -> bool:
+        return self.domain in ("text", "mixed")
+
+    @model_validator(mode="after")
+    def _has_what_the_domain_needs(self) -> Self:
+        if self.has_text and self.text is None:
+            raise ValueError(f"the {self.domain} domain needs a file. Set data.text=PATH")
+        if self.nuisance and not self.has_images:
+            raise ValueError(f"the {self.domain} domain has no backgrounds. Set data.nuisance=0")
+        return self
+
+
+class StaircaseConfig(Section):
+    bits: Annotated[tuple[Annotated[float, Field(ge=0, le=1000)], ...], LISTED] = Field(
+        (2.0, 4.0, 6.0, 8.0, 10.0), min_length=1, max_length=100, description="The true MI of each level."
+    )
+    steps: int = Field(4000, ge=4, le=10_000_000, description="Steps at each level, each on a fresh batch.")
+
+
+class BenchmarkCriticConfig(Section):
+    name: Annotated[str, one_of("critic", CRITIC_NAMES), AS_TEXT] = Field(
+        "joint", description="`inner`, `bilinear`, `separable` or `joint`."
+    )
+    depth: int = Field(2, ge=1, le=64, description="Hidden layers of a separable or joint critic.")
+    width: int = Field(256, ge=1, le=16384, description="Units in each hidden layer.")
+    batch_size: int = Field(64, ge=2, le=8192, description="Pairs per step, K.")
+    lr: float = Field(0.0005, gt=0, description="Adam's learning rate.")
+
+
+class ClassicalConfig(Section):
+    rows: int = Field(2000, ge=16, le=1_000_000, description="KSG and Gaussian: fresh pairs per estimate.")
+    repeats: int = Field(8, ge=2, le=10_000, description="KSG and Gaussian: estimates at each level.")
+
+
+class ClassifierConfig(Section):
+    steps: int = Field(2000, ge=0, description="Cross-entropy steps that teach the encoder the sources.")
+    batch_size: int = Field(64, ge=2, le=65536, description="Mosaics per step.")
+    lr: float = Field(0.003, gt=0, description="Adam's peak learning rate.")
+
+
+class EstimatorTrial(TrialConfig):
+    estimator: Annotated[str, one_of("estimator", ESTIMATOR_NAMES), AS_TEXT] = Field(
+        "infonce", description=", ".join(f"`{name}`" for name in ESTIMATOR_NAMES) + "."
+    )
+    data: KnownMIConfig = KnownMIConfig()
+    staircase: StaircaseConfig = StaircaseConfig()
+    critic: BenchmarkCriticConfig = BenchmarkCriticConfig()
+    classical: ClassicalConfig = ClassicalConfig()
+    through: Annotated[str, one_of("network", ("none", *FLOW_NAMES, "encoder")), AS_TEXT] = Field(
+        "none",
+        description="What x and y pass through first: `none`; a random invertible network (`maf`, "
+        "`realnvp`, `irevnet`); or `encoder`, trained to name the sources.",
+    )
+    encoder: EncoderConfig = EncoderConfig()
+    classifier: ClassifierConfig = ClassifierConfig()
+
+    @model_validator(mode="after")
+    def _network_suits_the_data(self) -> Self:
+        if self.through == "encoder" and (self.data.domain != "image" or self.data.width is not None):
+            raise ValueError("through=encoder needs square images. Set data.domain=image, and no data.width")
+        return self
+
+    def fitted_to(self, facts: Mapping[str, DataFacts]) -> Sequence[Self]:
+        """Settings that this trial does not read are put back to their defaults, so it runs only once."""
+        unread = ["critic" if self.estimator in CLASSICAL_NAMES else "classical"]
+        unread += [] if self.through == "encoder" else ["encoder", "classifier"]
+        return [self.model_copy(update={name: type(self).model_fields[name].default for name in unread})]
+
+    def shared_part(self) -> "EstimatorTrial | None":
+        """The trained encoder serves every estimator and layer."""
+        if self.through != "encoder":
+            return None
+        return EstimatorTrial(seed=self.seed).model_copy(
+            update={
+                "data": self.data,
+                "encoder": self.encoder.model_copy(update={"layer": None}),
+                "classifier": self.classifier,
+            }
+        )

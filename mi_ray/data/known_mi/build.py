@@ -1,0 +1,36 @@
+"""From a config to a source of pairs."""
+
+from dataclasses import dataclass, field
+
+import torch
+
+from mi_ray.config.data import DataConfig
+from mi_ray.config.estimator_trial import KnownMIConfig
+from mi_ray.data.known_mi.gaussian import GaussianPairs
+from mi_ray.data.known_mi.mosaic import Mosaics
+from mi_ray.data.known_mi.pairs import Pairs
+from mi_ray.data.known_mi.same_class import Exemplars, SameClassPairs
+from mi_ray.data.known_mi.text import read_labelled_vectors
+from mi_ray.data.sources import open_images
+
+DIGITS = DataConfig(name="digits", classes=(0, 1), size=8)
+PHOTOS = DataConfig(name="photos")
+
+
+@dataclass(frozen=True)
+class KnownMI:
+    pairs: Pairs
+    exemplars: list[Exemplars] = field(default_factory=list)  # each labelled set that the pairs draw on
+
+
+def open_known_mi(config: KnownMIConfig, device: torch.device) -> KnownMI:
+    sides: list[Exemplars] = []
+    if config.has_images:
+        backgrounds = open_images(config.backgrounds or PHOTOS) if config.nuisance else None
+        sides.append(Mosaics(config, open_images(config.images or DIGITS), backgrounds, device))
+    if config.has_text and config.text is not None:
+        vectors, labels = read_labelled_vectors(config.text, config.text_model, device)
+        sides.append(Exemplars(torch.from_numpy(vectors).to(device), labels, config.sources, "data.text"))
+    if not sides:
+        return KnownMI(GaussianPairs(config.sources, device))
+    return KnownMI(SameClassPairs(sides[0], sides[-1]), sides)

@@ -1,0 +1,32 @@
+"""Correlated Gaussians."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from mi_ray.data.known_mi.pairs import Truth
+from mi_ray.errors import InputError
+
+MOST_BITS_PER_SOURCE = 16  # the noise must stay well above float32's rounding
+
+
+class GaussianPairs:
+    """y = ρx + √(1 - ρ²)ε in each of d columns, so I = -(d/2) log(1 - ρ²)."""
+
+    def __init__(self, sources: int, device: torch.device) -> None:
+        self.sources, self.device = sources, device
+        self.x_shape = self.y_shape = (sources,)
+
+    def draw(self, count: int, bits: float) -> tuple[Tensor, Tensor]:
+        noise_variance = 2 ** (-2 * bits / self.sources)  # 1 - ρ²
+        x, noise = torch.randn(2, count, self.sources, device=self.device)
+        return x, math.sqrt(1 - noise_variance) * x + math.sqrt(noise_variance) * noise
+
+    def truth(self, bits: float) -> Truth:
+        if bits > MOST_BITS_PER_SOURCE * self.sources:
+            raise InputError(
+                f"staircase.bits asks for {bits:g}, but in float32 a Gaussian source carries at most "
+                f"{MOST_BITS_PER_SOURCE} bits and data.sources is {self.sources}. Add sources, or ask for less."
+            )
+        return Truth(bits, bits)

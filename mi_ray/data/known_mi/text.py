@@ -1,0 +1,57 @@
+"""Labelled vectors, such as sentence embeddings, from a file."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from mi_ray.data.known_mi.bert import embed
+from mi_ray.errors import InputError
+from mi_ray.mi.inputs import as_labels, as_matrix, check_same_rows
+from mi_ray.tables.arrays import read_array
+from mi_ray.tables.table import column_key, read_table
+
+ARRAY_FILES = (".npz", ".pt", ".pth", ".safetensors")
+LABEL_COLUMNS = ("label", "labels", "class", "sentiment")
+TEXT_COLUMNS = ("text", "sentence", "review")
+FORMATS = (
+    "Give an .npz, .pt or .safetensors file with the arrays 'embeddings' and 'labels', or a table with a "
+    "'label' column and either a 'text' column or columns of numbers."
+)
+
+
+def read_labelled(path: Path) -> tuple[np.ndarray | list[str], np.ndarray]:
+    """Vectors (N, D) or N texts, and class numbers (N,)."""
+    if path.suffix.lower() in ARRAY_FILES:
+        try:
+            values, labels = read_array(f"{path}:embeddings"), read_array(f"{path}:labels")
+        except InputError as error:
+            raise InputError(f"{error} {FORMATS}") from None
+        check_same_rows(values, labels, f"{path}:embeddings", "labels")
+        return as_matrix(values, f"{path}:embeddings"), as_labels(labels, f"{path}:labels")[0]
+    if path.suffix.lower() == ".npy":
+        raise InputError(f"{path} holds one array, and so no labels. {FORMATS}")
+    table = read_table(path)
+    label_column, text_column = _column(table, LABEL_COLUMNS), _column(table, TEXT_COLUMNS)
+    if label_column is None:
+        raise InputError(f"{path} has no 'label' column. {FORMATS}")
+    classes = as_labels(table[label_column], f"Column {label_column!r} of {path}")[0]
+    if text_column is None:
+        return as_matrix(table.drop(columns=label_column), str(path)), classes
+    empty = np.flatnonzero(table[text_column].isna())
+    if len(empty):
+        raise InputError(
+            f"{path} has no text in row {empty[0]} (counting data rows from 0). Remove that row."
+        )
+    return [str(text) for text in table[text_column]], classes
+
+
+def read_labelled_vectors(path: Path, model: str, device: torch.device) -> tuple[np.ndarray, np.ndarray]:
+    """float32 (N, D), and class numbers (N,). Texts go through `model`."""
+    values, labels = read_labelled(path)
+    return embed(values, model, device) if isinstance(values, list) else values.astype(np.float32), labels
+
+
+def _column(table: pd.DataFrame, names: tuple[str, ...]) -> str | None:
+    return next((column for name in names for column in table.columns if column_key(column) == name), None)
