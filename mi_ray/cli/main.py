@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from mi_ray.cli import correlate
+from mi_ray.cli import compare, correlate, evaluate, export_encoder
 from mi_ray.errors import InputError
 from mi_ray.text import for_terminal
 
@@ -20,6 +20,9 @@ app = typer.Typer(
 
 # One line per command.
 app.command()(correlate.correlate)
+app.command()(evaluate.evaluate)
+app.command()(compare.compare)
+app.command()(export_encoder.export_encoder)
 
 
 @app.callback()

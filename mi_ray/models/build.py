@@ -95,8 +95,8 @@ def _our_file(file: Path, header: Header, config: EncoderConfig) -> _Parts:
         recipe = architectures.recipe_for(config.name)
     elif recipe.library in ("plug-in", "module"):
         raise InputError(
-            f"{file} holds weights for your own network {recipe.architecture!r}, and a file never chooses code "
-            f"to run. Name that plug-in as the encoder, and give this file as its weights."
+            f"{file} holds weights for your own network {recipe.architecture!r}, and a file never "
+            "chooses code to run. Name that plug-in as the encoder, and give this file as its weights."
         )
     elif config.weights and published(config) is None and config.name != recipe.architecture:
         raise InputError(
@@ -127,8 +127,9 @@ def _other_file(file: Path, config: EncoderConfig, side: int) -> _Parts:
     if config.mean is None and config.std is None:
         used = parts.preprocessing.overridden_by(config)
         parts.notes.append(
-            f"{file.name} does not record its preprocessing. Assumed: {used.input_size or side} pixels, mean "
-            f"{used.mean}, deviation {used.std}. If training differed, set encoder.input_size, .mean and .std."
+            f"{file.name} does not record its preprocessing. Assumed: {used.input_size or side} pixels, "
+            f"mean {used.mean}, deviation {used.std}. If training differed, set encoder.input_size, "
+            "encoder.mean and encoder.std."
         )
     return parts
 

@@ -132,7 +132,7 @@ def load_backbone(
     for key, tensor in loaded.items():
         if tensor.is_floating_point() and not torch.isfinite(tensor.float()).all():
             raise InputError(
-                f"{checkpoint.path}: {key} holds NaN or infinity, so training diverged. Use an earlier checkpoint."
+                f"{checkpoint.path}: {key} holds NaN or infinity. Use a checkpoint from before that."
             )
     backbone.load_state_dict(loaded)
     return prefix

@@ -24,6 +24,7 @@ def in_eval_mode(module: nn.Module) -> Iterator[None]:
     try:
         yield
     finally:
+        module.train(modes[0][1])  # some networks do more in `train` than set the flag
         for part, training in modes:
             part.training = training
 

@@ -8,10 +8,13 @@ import torch
 from safetensors.torch import save
 
 from mi_ray.config.encoder import EncoderConfig
+from mi_ray.config.resolve import resolve_config
 from mi_ray.models.build import build_encoder
+from mi_ray.models.candidate import candidate_for
 from mi_ray.models.encoder import Encoder
-from mi_ray.models.identity import preferred_input
 from mi_ray.models.recipe import Header
+
+_USUAL_SIDE = 224
 
 
 def encoder_to_bytes(encoder: Encoder) -> bytes:
@@ -25,8 +28,21 @@ def encoder_to_bytes(encoder: Encoder) -> bytes:
     return save(tensors, Header(encoder.recipe, preprocessing, encoder.layer).as_metadata())
 
 
-def load_encoder(path_or_name: str | os.PathLike[str]) -> Encoder:
-    config = EncoderConfig(name=path_or_name)
-    side, _ = preferred_input(config) or (224, 1.0)
+def load_encoder(
+    path_or_name: str | os.PathLike[str], weights: str | os.PathLike[str] | None = None
+) -> Encoder:
+    """An exported file, or anything else that `evaluate` can be given by name, in evaluation mode.
+
+    It maps float images in [0, 1], (N, 3, H, W), to features, and resizes and normalises them itself.
+    `weights` is a checkpoint for the architecture or plug-in that `path_or_name` names.
+    """
+    candidate = candidate_for(path_or_name)
+    settings = {key.removeprefix("encoder."): value for key, value in candidate.settings.items()}
+    config = resolve_config(EncoderConfig, {"weights": weights} | settings)
+    candidate.check(config)
+    side, _ = candidate.preferred_input(config) or (_USUAL_SIDE, 1.0)
     with torch.random.fork_rng(devices=[]):
-        return build_encoder(config, side).eval()
+        encoder = build_encoder(config, side).eval()
+    if encoder.weights == "random":
+        logging.getLogger("mi_ray").warning(f"{candidate.name} has random weights.")
+    return encoder

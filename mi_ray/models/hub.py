@@ -24,8 +24,8 @@ def _download(repository: str, revision: str | None, file: str) -> Path | None:
         if isinstance(error, EntryNotFoundError) and not isinstance(error, LocalEntryNotFoundError):
             return None
         raise InputError(
-            f"{repository!r} is no folder here, and its {file} is neither in the Hugging Face cache nor to be "
-            f"had from the Hub ({type(error).__name__}). Check the name, your network and `hf auth login`, "
+            f"{repository!r} is no folder here, and its {file} is neither in the Hugging Face cache nor "
+            f"on the Hub ({type(error).__name__}). Check the name, your network and `hf auth login`, "
             "or download the model elsewhere and give its folder."
         ) from None
 
@@ -47,9 +47,9 @@ class Published:
 
     def file(self, *names: str) -> Path | None:
         """The first of these files that the model has."""
+        if present := [self.folder / name for name in names if (self.folder / name).is_file()]:
+            return present[0]
         for name in names:
-            if (self.folder / name).is_file():
-                return self.folder / name
             if self.repository and (path := _download(self.repository, self.revision, name)):
                 return path
         return None

@@ -21,7 +21,7 @@ _WEIGHTS = re.compile(r"""\n +['"](\w+\.[\w-]+)\*?['"]:""")
 
 @cache
 def timm_names() -> tuple[frozenset[str], tuple[str, ...]]:
-    """timm's architectures and its `architecture.tag` weights, from its source: importing it takes seconds."""
+    """timm's architectures and `architecture.tag` weights, from its source: importing it takes seconds."""
     spec = find_spec("timm")
     files = sorted(Path(spec.origin).parent.glob("models/*.py")) if spec and spec.origin else []
     source = "".join(file.read_text(encoding="utf-8") for file in files)

@@ -15,6 +15,12 @@ def looks_untrained(network: nn.Module) -> bool:
     return bool(biases) and not any(bias.any() for bias in biases)
 
 
+def classifier_of(network: nn.Module) -> str | None:
+    """The name of a last layer that seems to be a classifier or projection head."""
+    name, last = [("", network), *network.named_children()][-1]
+    return name if name in ("fc", "head", "heads", "classifier") and list(last.parameters()) else None
+
+
 def preprocessing_of(network: nn.Module) -> Preprocessing:
     """timm's models carry theirs. Any other network is given pixels in [0, 1]."""
     settings = getattr(network, "pretrained_cfg", None)

@@ -54,7 +54,7 @@ def _fit_resnet(recipe: Recipe, checkpoint: Checkpoint, prefix: str) -> tuple[Re
         return recipe, []
     numbers = checkpoint.numbered.get(prefix)
     if numbers and numbers[2] == numbers[1] + 1:
-        # lightly's CIFAR ResNet applies its first ReLU in `forward`, so a Sequential of its children has none.
+        # lightly's CIFAR ResNet has its first ReLU in `forward`, so a Sequential of its children has none.
         return replace(recipe, stem="small-linear"), []
     notes = []
     if re.search(r"backbone\.$", prefix) and "state_dict.classifier.weight" in checkpoint.tensors:

@@ -1,0 +1,108 @@
+"""`mi-ray evaluate`: every measure of one frozen encoder."""
+
+from typing import Annotated, Any
+
+import typer
+
+from mi_ray.cli.output import print_json, print_table, print_text
+from mi_ray.errors import InputError
+
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A config key, such as data.limit=5000. Repeatable."),
+]
+Prefix = Annotated[
+    str | None, typer.Option(help="Which backbone to take from a checkpoint that holds several.")
+]
+Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda:1. Default: a GPU if there is one.")]
+
+_COMPANIONS = ("_low", "_high", "_ceiling", "_saturated", "_kind", "_critic_train")
+
+
+def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for assignment in assignments or ():
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not key or not equals:
+            raise InputError(f"--set {assignment}: write it as KEY=VALUE, such as data.limit=5000.")
+        # Values stay text, which the config converts: a layer named 3.10 must not become a number.
+        settings[key] = None if value.lower() in ("", "null", "none") else value.strip("[]")
+    return settings
+
+
+def evaluate(
+    encoder: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="timm/resnet18.a1_in1k, a Hugging Face id or folder, a checkpoint, a trial (DIR:ID), "
+            "an architecture, or module:function.",
+        ),
+    ],
+    data: Annotated[str, typer.Option(metavar="PATH", help="An image folder, an .npz or a CSV of paths.")],
+    weights: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A checkpoint for the named architecture.")
+    ] = None,
+    prefix: Prefix = None,
+    layer: Annotated[str | None, typer.Option(help="Measure this inner layer, such as layer3.")] = None,
+    assignments: Settings = None,
+    device: Device = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Measure a frozen encoder on your images: probe accuracy, MI in bits, geometry."""
+    settings = parse_settings(assignments)
+    _refuse_mistyped_name(encoder)
+    from mi_ray import evaluation
+
+    result = evaluation.evaluate(
+        encoder, data, weights=weights, prefix=prefix, layer=layer, settings=settings, device=device
+    )
+    if as_json:
+        print_json(result)
+    else:
+        _print(result)
+
+
+def _refuse_mistyped_name(name: str) -> None:
+    """Before torch is imported, which takes seconds."""
+    from pathlib import Path
+
+    from mi_ray.config.encoder import EncoderConfig
+    from mi_ray.models.identity import check_encoder
+
+    if name and ":" not in name and not name.endswith(".json") and not Path(name).exists():
+        check_encoder(EncoderConfig(name=name))
+
+
+def is_measure(name: str, value: Any) -> bool:
+    """False for counts, and for the columns that qualify another, such as `accuracy_low`."""
+    return isinstance(value, float) and not name.removesuffix("_bits").endswith(_COMPANIONS)
+
+
+def _line(name: str, row: dict[str, Any]) -> list[str]:
+    stem, unit = (name.removesuffix("_bits"), "_bits") if name.endswith("_bits") else (name, "")
+    low, high, ceiling = (row.get(f"{stem}_{part}{unit}") for part in ("low", "high", "ceiling"))
+    remarks = [
+        row.get(f"{stem}_kind", "").replace("_", " "),
+        None if ceiling is None else f"ceiling {ceiling:.3f}",
+        "saturated" if row.get(f"{stem}_saturated") else None,
+    ]
+    interval = "" if low is None or high is None else f"{low:.3f} to {high:.3f}"
+    return [name, f"{row[name]:.3f}", interval, ", ".join(filter(None, remarks))]
+
+
+def _print(result: dict[str, Any]) -> None:
+    encoder, data = result["encoder"], result["data"]
+    layer = f" at {encoder['layer']}" if encoder["layer"] else ""
+    print_text(f"Encoder: {encoder['architecture']}{layer}, {encoder['dim']} features")
+    print_text(f"Weights: {encoder['weights']}")
+    side = encoder["input_size"] or data["side"]
+    print_text(f"Input:   {side} pixels, mean {encoder['mean']}, std {encoder['std']}")
+    print_text(f"Images:  {data['source']}")
+    for note in data["notes"]:
+        print_text(f"         {note}")
+    for task, row in (result["tasks"] or {None: result}).items():
+        title = f"Task {task}: {row['n_classes']} classes" if task else "No labels"
+        print_text(f"\n{title}, {row['n_test']:,} test images")
+        lines = [_line(name, row) for name, value in row.items() if is_measure(name, value)]
+        print_table(["measure", "value", "95% interval", ""], lines)

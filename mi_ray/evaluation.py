@@ -1,0 +1,185 @@
+"""`mi_ray.evaluate`: every measure of one frozen encoder, without Ray."""
+
+import logging
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from mi_ray.config.data import DATA_SOURCES, GENERATED, DataConfig
+from mi_ray.config.encoder_trial import EncoderTrial
+from mi_ray.config.resolve import flatten, resolve_config
+from mi_ray.data.decoding import LARGEST_OWN_SIDE
+from mi_ray.data.imageset import ImageSet
+from mi_ray.data.own_images import from_dataset
+from mi_ray.data.sources import open_images
+from mi_ray.errors import DivergedError, InputError, unknown
+from mi_ray.measuring import Progress, measure_encoder
+from mi_ray.models.candidate import Candidate, candidate_for, split_prefix
+from mi_ray.runtime import Runtime, seeded
+from mi_ray.text import for_json
+
+logger = logging.getLogger("mi_ray")
+
+_TRAINING_SECTIONS = ("train", "augment", "negatives")
+_CHEAP_SIDE = 128  # up to here, small images may as well be cached enlarged
+_PROGRESS_SECONDS = 10
+
+
+class Images:
+    """One data argument, opened at whichever size an encoder wants."""
+
+    def __init__(self, data: Any) -> None:
+        self.settings: dict[str, Any] = {"data.name": "images"}
+        self._dataset = None
+        self._opened: dict[DataConfig, ImageSet] = {}
+        if isinstance(data, DataConfig):
+            self.settings, self.name = flatten({"data": data.model_dump()}), str(data.path or data.name)
+        elif not isinstance(data, str | os.PathLike):
+            self._dataset, self.name = data, type(data).__name__
+            if data is None:
+                raise InputError("No images are given. Give a path or a torch Dataset.")
+        elif data in DATA_SOURCES and not Path(data).exists():
+            self.settings, self.name = {"data.name": data}, str(data)
+        else:
+            self.settings["data.path"], self.name = data, os.fspath(data)
+
+    def _open(self, config: DataConfig, **changes: Any) -> ImageSet:
+        config = config.model_copy(update=changes)
+        if config not in self._opened:
+            is_named = self._dataset is None
+            self._opened[config] = open_images(config) if is_named else from_dataset(self._dataset, config)
+        return self._opened[config]
+
+    def open(self, config: DataConfig, preferred: tuple[int, float] | None) -> ImageSet:
+        """At the weights' own side and crop. Smaller images stay whole, and the encoder enlarges them."""
+        if preferred is None or config.size is not None or config.name in GENERATED:
+            return self._open(config)
+        side, crop = preferred[0], config.crop if "crop" in config.model_fields_set else preferred[1]
+        if side > _CHEAP_SIDE:
+            own = self._open(config, crop=crop)
+            if own.side == side:
+                return own
+            if own.side < min(side, LARGEST_OWN_SIDE):
+                return self._open(config)
+        return self._open(config, size=side, crop=crop)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    result: dict[str, Any]
+    images: ImageSet
+    correct: dict[str, np.ndarray]  # task -> the probe's hit on each test image
+
+
+def runtime_for(device: str | torch.device | None) -> Runtime:
+    try:
+        runtime = Runtime.detect(device)
+        torch.zeros(1, device=runtime.device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).split("\n")[0]
+        raise InputError(f"The device {str(device)!r} cannot be used: {cause}. Try cpu.") from None
+    return runtime
+
+
+def configure(candidate: Candidate, images: Images, settings: Mapping[str, Any]) -> EncoderTrial:
+    """Refuses what can be refused before any image is read."""
+    for key in settings:
+        if key.split(".")[0] in _TRAINING_SECTIONS:
+            raise InputError(
+                f"{key} has no effect: nothing is trained. Stored views follow measure.augment.*."
+            )
+        if key in ("encoder.name", "data.path"):
+            raise InputError(f"{key} is not a setting here. Give it as the {key.split('.')[0]} argument.")
+    layer = {"encoder.layer": candidate.trial.config.get("encoder.layer")} if candidate.trial else {}
+    config = resolve_config(EncoderTrial, {**images.settings, **layer, **settings, **candidate.settings})
+    candidate.check(config.encoder)
+    return config
+
+
+def _progress_in_the_log() -> Progress:
+    due = time.monotonic() + _PROGRESS_SECONDS
+
+    def report(stage: str, share_done: float) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            logger.info(f"{stage.capitalize()}: {share_done:.0%}")
+            due = time.monotonic() + _PROGRESS_SECONDS
+
+    return report
+
+
+def run_evaluation(
+    candidate: Candidate, images: Images, config: EncoderTrial, runtime: Runtime
+) -> Evaluation:
+    data = images.open(config.data, candidate.preferred_input(config.encoder))
+    for task in config.measure.tasks or ():
+        if task not in data.tasks:
+            raise InputError(f"measure.tasks: {unknown('task', task, data.tasks)}")
+    with (
+        seeded(runtime.device, config.seed, "encoder"),
+        candidate.frozen(config.encoder, data.side, runtime.device) as encoder,
+    ):
+        warnings = candidate.warnings(encoder, config.data)
+        for warning in warnings:
+            logger.warning(warning)
+        try:
+            measurement = measure_encoder(encoder, data, config, runtime, _progress_in_the_log())
+        except DivergedError as error:
+            raise InputError(f"{candidate.name}: {error}") from None
+    for warning in measurement.warnings:
+        logger.warning(warning)
+    result = measurement.rows[0] | {
+        "n_images": data.n_images,
+        "tasks": {row["task"]: row for row in measurement.rows if row["task"] is not None},
+        "encoder": {"name": candidate.name, **encoder.info},
+        "data": {
+            "source": data.source,
+            "side": data.side,
+            "fingerprint": data.fingerprint,
+            "notes": data.notes,
+        },
+        "seed": config.seed,
+        **runtime.describe(),
+        "warnings": warnings + measurement.warnings,
+    }
+    return Evaluation(for_json(result), data, measurement.correct)
+
+
+def evaluate(
+    encoder: Any,
+    data: Any,
+    *,
+    weights: str | os.PathLike[str] | None = None,
+    prefix: str | None = None,
+    layer: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    device: str | torch.device | None = None,
+) -> dict[str, Any]:
+    """Takes every measure of a frozen encoder.
+
+    Args:
+        encoder: A timm or Hugging Face name, a checkpoint, a trial (`DIR:ID`), `module:function`, or an
+            `nn.Module`, which is left as it was.
+        data: A folder, `.npz` or CSV of images; a torch `Dataset`, or a dict of them by split.
+        weights: A checkpoint to load into the named architecture.
+        prefix: Which backbone to take from a checkpoint that holds several.
+        layer: Measure this inner layer instead of the last.
+        settings: Config keys under `data`, `encoder`, `measure` and `critic`, and `seed`.
+        device: By default a GPU, if there is one.
+
+    Returns:
+        The main task's measures by their column names; `tasks`, with each task's; `n_images`, `n_classes`,
+        `encoder`, `data` and `warnings`.
+    """
+    if isinstance(weights, str) and prefix is None:
+        weights, prefix = split_prefix(weights)
+    given = {"encoder.weights": weights, "encoder.prefix": prefix, "encoder.layer": layer}
+    flat = flatten(settings or {}) | {key: value for key, value in given.items() if value is not None}
+    candidate, images = candidate_for(encoder), Images(data)
+    return run_evaluation(candidate, images, configure(candidate, images, flat), runtime_for(device)).result
