@@ -29,9 +29,12 @@ class DataConfig(Section):
     )
     path: InputPath | None = Field(None, description="Where the images are, for sources read from disk.")
     size: int | None = Field(
-        None, ge=8, le=1024, description="Side in pixels. Unset: the images' own, at most 224; 32 if generated."
+        None,
+        ge=8,
+        le=1024,
+        description="Side in pixels. Unset: the images' own, at most 224; 32 if generated.",
     )
-    crop: float = Field(1.0, gt=0, le=1, description="Share of the shorter side kept by the centre crop.")
+    crop: float = Field(1.0, ge=0.1, le=1, description="Share of the shorter side kept by the centre crop.")
     classes: Annotated[tuple[Annotated[int, Field(ge=0)], ...], LISTED] | None = Field(
         None, description="Keep only these class numbers (of the main task)."
     )
@@ -41,7 +44,9 @@ class DataConfig(Section):
     n_train: int = Field(8192, ge=8, le=10_000_000, description="Generated sets: training images.")
     n_val: int = Field(1024, ge=8, le=1_000_000, description="Generated sets: validation images.")
     n_test: int = Field(2048, ge=8, le=1_000_000, description="Generated sets: test images.")
-    digits: InputPath | None = Field(None, description="CDP: a torchvision MNIST root. Unset: scikit-learn's.")
+    digits: InputPath | None = Field(
+        None, description="CDP: a torchvision MNIST root. Unset: scikit-learn's."
+    )
     backgrounds: InputPath | None = Field(
         None, description="CDP: an image folder or `.npz`. Unset: scikit-learn's photographs."
     )
@@ -52,5 +57,7 @@ class DataConfig(Section):
     @model_validator(mode="after")
     def _path_is_used(self) -> "DataConfig":
         if self.path is not None and self.name in GENERATED:
-            raise ValueError(f"{self.name!r} is generated and reads no path. Set name=images to read that path")
+            raise ValueError(
+                f"{self.name!r} is generated and reads no path. Set name=images to read that path"
+            )
         return self

@@ -91,7 +91,7 @@ def assemble(
     splits, how = _make_splits(given, originals, main, seed)
     if not all(map(len, splits.values())):
         raise InputError(
-            f"{listing.stream.where} has {len(kept):,} image(s), {len(np.unique(originals)):,} of them different: "
+            f"{listing.stream.where} has {len(kept):,} image(s), {len(np.unique(originals)):,} distinct: "
             "too few to give the train, validation and test splits one each. Add images."
         )
     notes += _duplicate_notes(originals, splits, main)

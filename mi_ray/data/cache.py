@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mi_ray.config.data import DataConfig
-from mi_ray.data.entry import DamagedEntryError, ImageWriter, read_entry, write_entry
+from mi_ray.data.entry import META, DamagedEntryError, ImageWriter, read_entry, write_entry
 from mi_ray.data.imageset import ImageSet
 from mi_ray.errors import InputError
 
 # Raise it whenever the same files and settings would give other pixels, labels or splits.
-VERSION = 1
+VERSION = 3
 
 Builder = Callable[[ImageWriter], ImageSet]
 log = logging.getLogger("mi_ray")
@@ -40,10 +40,14 @@ def file_stamps(paths: Iterable[str | Path]) -> str:
     return hasher.hexdigest()
 
 
+def _entry_folder(name: str, key: object) -> Path:
+    digest = hashlib.sha256(json.dumps([VERSION, key], sort_keys=True).encode()).hexdigest()[:20]
+    return cache_root() / "images" / f"{name}-{digest}"
+
+
 def cached(name: str, key: object, build: Builder) -> ImageSet:
     """The entry for `key` (all that `build` depends on, as JSON), built first if missing or damaged."""
-    digest = hashlib.sha256(json.dumps([VERSION, key], sort_keys=True).encode()).hexdigest()[:20]
-    folder = cache_root() / "images" / f"{name}-{digest}"
+    folder = _entry_folder(name, key)
     try:
         return read_entry(folder)
     except DamagedEntryError:
@@ -61,11 +65,10 @@ def cached(name: str, key: object, build: Builder) -> ImageSet:
 
 def cached_by_content(name: str, build: Builder) -> ImageSet:
     """For a source that has no key but its contents: always built, and stored once."""
-    images = cache_root() / "images"
-    with _building(images / f"{name}-{os.urandom(8).hex()}", lock=False) as draft:
+    with _building(_entry_folder(name, os.urandom(16).hex()), lock=False) as draft:
         writer = ImageWriter(draft)
         write_entry(writer, build(writer))
-        folder = images / f"{name}-{read_entry(draft).fingerprint}"
+        folder = _entry_folder(name, (draft / META).read_text(encoding="utf-8"))
         with _building(folder):
             try:
                 return read_entry(folder)

@@ -21,7 +21,7 @@ from mi_ray.errors import InputError
 COLORS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255), "white": (255, 255, 255)}
 POSITIONS = ("upper left", "upper right", "lower left", "lower right")
 SMALLEST_SIDE = 16
-_GLYPH_SCALES = (0.8, 1.0)  # of the quadrant
+_GLYPH_SCALES = (0.875, 1.0)  # of the quadrant
 
 Glyphs = tuple[np.ndarray, np.ndarray]  # uint8 (N, H, W), and the digit that each one shows
 
@@ -117,18 +117,25 @@ def _glyph_masks(glyphs: np.ndarray, cell: int, rng: np.random.Generator) -> np.
     spans = np.stack([line.shape[1] - line[:, ::-1].argmax(1) for line in inked]) - starts
     zoom = cell * rng.uniform(*_GLYPH_SCALES, len(glyphs)) / spans.max(0)  # (B,)
     room = cell - spans * zoom
-    margins = room / 2 + np.minimum(room, cell / 4) * rng.uniform(-0.5, 0.5, room.shape)
+    margins = room / 2 + np.minimum(room, cell / 8) * rng.uniform(-0.5, 0.5, room.shape)
 
-    # Resampling is separable: one (cell, H) and one (cell, W) matrix of tent weights for each glyph.
+    # Resampling is separable: one (cell, H) and one (cell, W) matrix of weights for each glyph.
     weights = []
     width = np.maximum(1, 1 / zoom)[:, None, None]
     for start, margin, length in zip(starts, margins, glyphs.shape[1:], strict=True):
         centres = start[:, None] + (np.arange(cell) + 0.5 - margin[:, None]) / zoom[:, None]
         distances = np.abs(centres[:, :, None] - (np.arange(length) + 0.5))
-        weights.append(np.maximum(0, 1 - distances / width) / width)
+        weights.append(_cubic(distances / width) / width)
     ink = weights[0] @ glyphs @ weights[1].transpose(0, 2, 1)
     ink /= np.maximum(ink.max((1, 2), keepdims=True), 1e-6)
-    return np.clip((ink - 0.35) / 0.2, 0, 1).astype(np.float32)  # opaque strokes with a thin soft edge
+    # Opaque strokes with a soft edge. A hard threshold would fill the loops of small glyphs.
+    return np.clip((ink - 0.2) / 0.55, 0, 1).astype(np.float32)
+
+
+def _cubic(distance: np.ndarray) -> np.ndarray:
+    """The Catmull-Rom kernel, as in bicubic resizing."""
+    near, far = (1.5 * distance - 2.5) * distance**2 + 1, -0.5 * (distance - 1) * (distance - 2) ** 2
+    return np.where(distance < 1, near, far * (distance < 2))
 
 
 def _compose(photos: np.ndarray, masks: np.ndarray, color: np.ndarray, position: np.ndarray) -> np.ndarray:

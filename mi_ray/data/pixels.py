@@ -12,6 +12,7 @@ Picture = str | Image.Image | np.ndarray  # a file's path, or an image in memory
 MAX_PIXELS = 175_000_000  # just below Pillow's own limit, which is global and so left alone
 _FORMATS = {"AVIF", "BMP", "GIF", "JPEG", "JPEG2000", "PNG", "PPM", "TGA", "TIFF", "WEBP"}
 _CHANNELS = (1, 3, 4)
+_MAX_ASPECT = 16
 _DEEP_MODES = ("I", "F")  # the first letter of the modes with more than 8 bits
 _WHITES = {"integer": (1, 255, 4095, 65535), "float": (1, 255)}
 _OVERSHOOT = 0.05  # resampling takes floats a little outside 0..1
@@ -134,12 +135,14 @@ def _upright_rgb(image: Image.Image, levels: Levels) -> Image.Image:
 
 
 def _resized(image: Image.Image, side: int, scaled: int) -> np.ndarray:
-    """torchvision's Resize then CenterCrop, without making the pixels that the crop would drop."""
-    starts, ends = [], []
-    for length in image.size:
-        full = int(scaled * length / min(image.size))
-        start = round((full - side) / 2)
-        starts.append(start * length / full)
-        ends.append(min(length, (start + side) * length / full))
-    box = (starts[0], starts[1], ends[0], ends[1])
-    return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, box))
+    """The same pixels as torchvision's Resize, then CenterCrop."""
+    shorter = min(image.size)
+    if max(image.size) > _MAX_ASPECT * shorter:  # enlarging all of a thin strip could fill the memory
+        image = _centre(image, *(min(length, _MAX_ASPECT * shorter) for length in image.size))
+    size = (scaled * image.width // shorter, scaled * image.height // shorter)
+    return np.asarray(_centre(image.resize(size, Image.Resampling.BICUBIC), side, side))
+
+
+def _centre(image: Image.Image, width: int, height: int) -> Image.Image:
+    left, top = round((image.width - width) / 2), round((image.height - height) / 2)
+    return image.crop((left, top, left + width, top + height))

@@ -155,9 +155,7 @@ def _unpack(item: Any, index: int) -> tuple[Picture, np.ndarray | None]:
     elif hasattr(image, "__array__"):
         image = _array(image)
     else:
-        raise InputError(
-            f"Item {index} of the dataset holds a {type(image).__name__}, not an image. {_ITEMS}"
-        )
+        raise InputError(f"Item {index} of the dataset holds no image, but {type(image).__name__}. {_ITEMS}")
     label = None if label is None else _array(label)
     if label is not None and label.squeeze().ndim > 1:
         raise InputError(f"Item {index} of the dataset has a label of shape {label.shape}. {_ITEMS}")
