@@ -51,7 +51,8 @@ def seeds_of_settings(rng, n):
 SHAPES = {
     "normal, r = 0": lambda rng, n: normal(rng, n, 0.0),
     "normal, r = 0.6": lambda rng, n: normal(rng, n, 0.6),
-    "normal, r = 0.95": lambda rng, n: normal(rng, n, 0.95),
+    "normal, r = 0.9": lambda rng, n: normal(rng, n, 0.9),
+    "normal, r = 0.99": lambda rng, n: normal(rng, n, 0.99),
     "heavy tails (t, 5 df)": heavy_tails,
     "saturating accuracy": saturating,
     "three tied levels": tied,

@@ -1,5 +1,6 @@
 """What the columns of a table mean: which are measures, which way is better, which need labels."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ _COMPANION_SUFFIXES = (
     *("_low", "_high", "_low_bits", "_high_bits", "_ceiling_bits", "_limit_bits", "_critic_train_bits"),
     *("_saturated", "_kind", "_entropy_bits", "_seconds"),
 )
+_DECORATED_NUMBER = re.compile(r"\W{0,3}\d[\d.,]*\D{0,6}")  # 25.6M, 94.4*, (0.9)
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,12 @@ _TRAITS = {
     "lidar": Traits(+1, False),
     "alignment": Traits(-1, False),
     "uniformity": Traits(-1, False),
+    **dict.fromkeys(("arora", "nozawa_sato", "ash", "bao"), Traits(-1)),  # bounds on a loss
 }
 
 
 def traits_of(metric: str, frame: pd.DataFrame) -> Traits:
-    key = column_key(metric).removesuffix("_bits")
+    key = column_key(metric).removesuffix("_bits").removeprefix("bound_")
     if key != "mi_train":
         return _TRAITS.get(key, Traits())
     pairings = frame["train.pairing"].dropna() if "train.pairing" in frame else []
@@ -92,7 +95,8 @@ def stray_text(column: pd.Series) -> str | None:
     """A cell that keeps a column of mostly numbers from being numeric."""
     cells = [cell for cell in column if isinstance(cell, str) and not is_missing(cell)]
     text = [cell for cell in cells if not is_number(cell)]
-    return text[0] if 0 < len(text) <= len(cells) / 2 else None
+    is_mostly_numbers = sum(not _DECORATED_NUMBER.fullmatch(cell) for cell in text) <= len(cells) / 2
+    return text[0] if text and is_mostly_numbers else None
 
 
 def numbers(frame: pd.DataFrame, name: str) -> np.ndarray:
@@ -102,6 +106,6 @@ def numbers(frame: pd.DataFrame, name: str) -> np.ndarray:
     except (ValueError, TypeError):
         cell = stray_text(frame[name]) or frame[name].dropna().iloc[0]
         raise InputError(
-            f"Column {name!r} must hold numbers, but holds {cell!r}. Empty that cell, or name another column."
+            f"Column {name!r} must hold numbers, but holds {cell!r}. Mend or empty that cell."
         ) from None
     return np.where(np.isfinite(values), values, np.nan)

@@ -7,7 +7,7 @@ a few normal points, and the jackknife's, which holds for ties, outliers and une
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import betaincinv, ndtri, stdtrit
 
 from mi_ray.analysis.stats.coefficients import Coefficient, jackknife_error, kendall
 
@@ -27,7 +27,12 @@ def pearson_interval(r: Coefficient) -> Interval:
 
 def kendall_interval(tau: Coefficient) -> Interval:
     n = len(tau.left_out)
-    return _fisher(tau, 0.437 / (n - 4) if n > 4 else np.inf, step=2 / (n * (n - 1)))  # Fieller's variance
+    pairs = n * (n - 1) / 2
+    value, low, high = _fisher(tau, 0.437 / (n - 4) if n > 4 else np.inf, step=1 / pairs)  # Fieller's
+    # Near ±1 it rests on a handful of contrary pairs, so it is no narrower than a binomial's interval.
+    agreeing = pairs * (1 + abs(value)) / 2
+    inner = float(2 * betaincinv(agreeing, pairs - agreeing + 1, 0.025) - 1)
+    return Interval(value, min(low, inner), high) if value >= 0 else Interval(value, low, max(high, -inner))
 
 
 def spearman_interval(rho: Coefficient) -> Interval:

@@ -88,9 +88,7 @@ def _check(frame: pd.DataFrame, source: str, used: list[str]) -> None:
         return
     for name in frame.columns.drop([find_column(frame, name) for name in used]):
         if cell := columns.stray_text(frame[name]):
-            logger.warning(
-                f"{source}: {name!r} was left out, because {cell!r} is no number. Empty that cell."
-            )
+            logger.warning(f"{source}: {name!r} was left out, because {cell!r} is not a plain number.")
         elif column_key(name) == "task" and frame[name].nunique() > 1:
             logger.warning(f"{source}: its tasks are pooled. Add --by {name} to correlate within each.")
         elif column_key(name) == "seed" and 1 < frame[name].nunique() < len(frame) and len(used) == 1:

@@ -31,9 +31,10 @@ def explained_variation(frame: pd.DataFrame, target: str, axes: Sequence[str]) -
     """Splits the variance of `target` among `axes`. Empty if the target or every axis is constant.
 
     One row a `source`: the axes (`kind` "axis"), largest first, and then what they leave (`kind` "rest"):
-    "interactions" and "seeds" if settings are repeated, else "unexplained". `raw_share` is the part of
-    the sum of squares. `share` takes off what noise alone would give; both sum to 1. `p` tests the axis,
-    given the others. Axes that always change together are one source, "a, b".
+    "interactions" and "seeds" ("repeats" with no seed column) if settings are repeated, else
+    "unexplained". `raw_share` is the part of the sum of squares. `share` takes off what noise alone would
+    give; both sum to 1. `p` tests the axis, given the others. Axes that always change together are one
+    source, "a, b".
     """
     if columns.is_results(frame):
         frame = columns.trained_trials(frame)
@@ -71,12 +72,13 @@ def explained_variation(frame: pd.DataFrame, target: str, axes: Sequence[str]) -
         rows.append((name, "axis", max(raw - df * noise, 0.0), raw, df, p))
     rows.sort(key=lambda row: -row[2])
     left = max(1 - sum(row[2] for row in rows), 0.0)
+    repeats = "seeds" if "seed" in frame else "repeats"
     if seeds_df and misfit_df:
         beyond_seeds = min(max(misfit - misfit_df * seeds / seeds_df, 0.0), left)
         rows.append(("interactions", "rest", beyond_seeds, misfit, misfit_df, np.nan))
-        rows.append(("seeds", "rest", left - beyond_seeds, seeds, seeds_df, np.nan))
+        rows.append((repeats, "rest", left - beyond_seeds, seeds, seeds_df, np.nan))
     elif error_df:
-        rows.append(("seeds" if seeds_df else "unexplained", "rest", left, error, error_df, np.nan))
+        rows.append((repeats if seeds_df else "unexplained", "rest", left, error, error_df, np.nan))
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 

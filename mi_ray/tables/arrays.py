@@ -35,7 +35,7 @@ def read_array(spec: str | Path) -> pd.DataFrame | np.ndarray:
     frame = load_table(path, sheet, as_text=False, expect_header=False)
     if frame.empty:
         raise InputError(f"{path} has no rows of data. It needs one line an item.")
-    return frame[[find_column(frame, column)]] if column else _with_vectors_spread(frame, path)
+    return _with_vectors_spread(frame[[find_column(frame, column)]] if column else frame, path)
 
 
 def _with_vectors_spread(frame: pd.DataFrame, path: Path) -> pd.DataFrame:

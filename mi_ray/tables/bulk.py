@@ -7,6 +7,7 @@ import warnings
 import pandas as pd
 
 from mi_ray.tables.delimited import Row, trimmed
+from mi_ray.tables.margins import SUMMARY_LABEL
 
 _PLAIN = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d*)?([eE][+-]?\d+)?", re.ASCII)
 
@@ -14,7 +15,7 @@ _PLAIN = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d*)?([eE][+-]?\d+)?", re.ASCII)
 def read_plain_body(text: str, delimiter: str, sample: list[Row], width: int) -> list[pd.Series | list[str]]:
     """Numbers for each column that is plain in `sample`, the body's first rows, and cells for the rest.
 
-    Empty on any surprise (a gap, a footnote, a ragged row), which the careful reader then deals with.
+    Empty on any surprise (a gap, a total, a ragged row), which the careful reader then deals with.
     """
     if any(len(row.cells) != width for row in sample):
         return []
@@ -31,10 +32,13 @@ def read_plain_body(text: str, delimiter: str, sample: list[Row], width: int) ->
                 dtype={index: str for index in range(width) if not is_plain[index]},
                 na_filter=False,
                 skipinitialspace=True,
-                float_precision="round_trip",
             )
     except ValueError:
         return []
     if [dtype.kind in "if" for dtype in frame.dtypes] != is_plain:
         return []
-    return [frame[i] if is_plain[i] else [trimmed(cell) for cell in frame[i]] for i in range(width)]
+    if any(SUMMARY_LABEL.fullmatch(trimmed(str(cell))) for cell in frame.iloc[-1]):
+        return []
+    return [
+        frame[i] if is_plain[i] else [trimmed(cell) for cell in frame[i].fillna("")] for i in range(width)
+    ]

@@ -17,6 +17,7 @@ MISSING = frozenset(
 )
 _PLAIN_SIGNS = str.maketrans(
     {"−": "-", "–": "-", "‐": "-", "‑": "-", "’": "'", "\xa0": " ", "\u202f": " ", "\u2009": " "}
+    | {chr(ord(mark) + 0xFEE0): mark for mark in "0123456789.,+-%"}  # full-width forms
 )
 _GROUPED = r"[1-9]\d{0,2}(?:(?P<group>[,.' ])\d{3})(?:(?P=group)\d{3})*"
 _NUMBER = re.compile(

@@ -77,7 +77,7 @@ def split_rows(text: str, delimiter: str, path: Path, strict: bool = True) -> It
             if strict and quotes % 2 and reader.line_num > start:
                 raise csv.Error("a quotation mark is never closed")
             cells = [cell.strip(_PADDING) for cell in cells]
-            is_rule = delimiter == "|" and all(re.fullmatch(":?-+:?|", cell) for cell in cells)
+            is_rule = delimiter == "|" and all(re.fullmatch(":?-+:?|```.*|", cell) for cell in cells)
             if any(cells) and not is_rule and not (start == 1 and cells[0].lower().startswith("sep=")):
                 yield Row(start, cells)
             start, quotes = reader.line_num + 1, 0
@@ -120,10 +120,11 @@ def _is_one_column_of_decimal_commas(lines: list[str], path: Path) -> bool:
     pairs = [line for line in body if "," in line]
     if not pairs or not all(map(is_number, body)) or any("." in line for line in body):
         return False
-    if named or len(pairs) < len(body) or any(re.search(r",0\d", line) for line in pairs):
+    if named or len(pairs) < len(body) or any(re.search(r",0\d|^-0,", line) for line in pairs):
         return True
+    is_one = all(re.fullmatch(r"-?\d{1,3},\d{4,}", line) for line in pairs)
     logger.warning(
-        f"{path}: lines like {pairs[0]!r} were read as two columns. If they are numbers with a "
-        "decimal comma, put a column name on the first line."
+        f"{path}: lines like {pairs[0]!r} were read as {'one number' if is_one else 'two columns'}. "
+        "If that is wrong, put the column names on the first line."
     )
-    return False
+    return is_one

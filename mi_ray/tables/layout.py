@@ -1,4 +1,4 @@
-"""Finds the table among the rows of a file: skips titles and footnotes, and tells a header from data."""
+"""Finds the table among the rows of a file: skips titles, and tells a header from data."""
 
 import logging
 import re
@@ -108,21 +108,6 @@ def _is_counting_header(first: list[str], columns: list[list[str]], path: Path) 
             "If that is wrong, give the columns names that are not numbers."
         )
     return is_header
-
-
-def without_footnotes(body: list[Row], path: Path) -> list[Row]:
-    """Drops lone text that stands apart below a table of several columns."""
-    end = len(body)
-    while end > 1 and _filled(body[end - 1].cells) == 1 and not is_numeric(body[end - 1].cells):
-        end -= 1
-    if end == len(body) or _filled(body[end - 1].cells) < 2:
-        return body
-    below_numbers = _numbers_below([row.cells for row in body[:end][-_SAMPLE:]])
-    for index in range(end, len(body)):
-        if below_numbers or body[index].line > body[index - 1].line + 1:
-            logger.warning(f"{path}: the text from line {body[index].line} on was left out as a footnote.")
-            return body[:index]
-    return body
 
 
 def as_columns(header: list[str] | None, body: list[Row], path: Path) -> list[list[str]]:

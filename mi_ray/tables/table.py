@@ -12,8 +12,9 @@ import pandas as pd
 from mi_ray.errors import InputError, unknown
 from mi_ray.tables import cells, layout
 from mi_ray.tables.bulk import read_plain_body
-from mi_ray.tables.stored import read_parquet, workbook_rows
 from mi_ray.tables.delimited import Row, decode, find_delimiter, split_rows, trimmed
+from mi_ray.tables.margins import without_margins
+from mi_ray.tables.stored import read_parquet, workbook_rows
 from mi_ray.text import for_spreadsheet
 
 logger = logging.getLogger("mi_ray")
@@ -105,7 +106,7 @@ def load_table(path: Path, sheet: str | None, *, as_text: bool, expect_header: b
 
 def _columns(rows: list[Row], path: Path, expect_header: bool) -> tuple[list[str] | None, list[_Column]]:
     header, body = layout.split_header(rows, path, expect_header)
-    return header, [*layout.as_columns(header, layout.without_footnotes(body, path), path)]
+    return header, [*layout.as_columns(header, without_margins(body, path), path)]
 
 
 def _bulk_columns(
@@ -115,7 +116,8 @@ def _bulk_columns(
         return None
     head = list(islice(split_rows(text, delimiter, path), _SAMPLED_ROWS))
     header, sample = layout.split_header(head, path, expect_header)
-    if not sample or "," in cells.decimal_marks(chain(*(row.cells for row in sample[:10]))):
+    marks = cells.decimal_marks(chain(*(row.cells for row in sample[:10])))
+    if not sample or "," in marks or (delimiter == ";" and not marks):
         return None
     columns = read_plain_body(text, delimiter, sample, len(header or sample[0].cells))
     return (header, columns) if columns else None
