@@ -1,0 +1,257 @@
+"""The report on the bit channel: does masking the lowest-entropy bits help on unfamiliar images?"""
+
+import pandas as pd
+
+from mi_ray.analysis.findings import ACCURACY_MARGIN, BITS_MARGIN, Finding, by_seed, judge, paired
+from mi_ray.analysis.page import Block, Notice, Page, Plot, Section, Table
+from mi_ray.analysis.reports import bit_figures as figures
+from mi_ray.analysis.reports import bit_tables as tables
+from mi_ray.analysis.study import Study
+from mi_ray.config.bit_trial import QUARTER
+
+SHORTEST_STUDIED = 64  # the paper found the bits of shorter codes too alike in entropy to compare masks
+BACKGROUND = (
+    "An encoder describes an image in a short code of bits. A distinguisher reads the code and must pick "
+    "that image out of k candidates; accuracy is the share of games it wins, and guessing wins 1/k. A bit's "
+    "entropy is 1 if it is on for half of the familiar images, and 0 if it never changes. Schoots & Cope "
+    "(2023) report that on unfamiliar (shifted) images it helps to mask the bits of lowest entropy. "
+    "A masked bit is replaced by a fixed value, and nothing is trained again."
+)
+RULES = {
+    "paper": "the paper's rule, an 80% drop in loss",
+    "code": "the rule of the authors' code, a loss 20% below that of random guesses",
+    "none": "no rule",
+}
+BANDS = "Lines are means; bands span the trials."
+
+
+def build(study: Study) -> Page:
+    results = study.results.astype({"in_distribution": bool, "converged": bool, "k": int, "code_length": int})
+    keys = ["code_length", "k", *(axis for axis in study.axes if axis not in ("code_length", "k", "seed"))]
+    trials = _familiar(results)
+    converged = results[results["converged"]]
+    doubt = "" if len(converged) else "No trial converged."
+    kept = results if doubt else converged
+    long_enough = kept[kept["code_length"] >= SHORTEST_STUDIED]
+    studied = long_enough if len(long_enough) else kept
+    leads = _leads(studied)
+    findings = _findings(leads, _familiar(kept), doubt)
+
+    notices = []
+    if doubt:
+        notices.append("No trial converged, so all are shown and no verdict is given. Raise train.epochs.")
+    if leads.empty:
+        notices.append("No shifted images were evaluated. Add some with --set shifted.NAME=PATH.")
+    if keys[2:]:
+        notices.append(
+            f"Verdicts and figures average over {', '.join(keys[2:])}; some tables set them apart."
+        )
+    scope = _scope(trials, kept, studied)
+    sections = [
+        _masking_section(studied, kept, leads, keys),
+        _class_section(studied),
+        _game_section(kept, keys),
+        _entropy_section(_curve(study, "entropy", _familiar(kept)), kept),
+        _convergence_section(trials, _curve(study, "loss", trials), keys),
+    ]
+    summary = tables.by_set(_at_quarter(studied), "accuracy", 3)
+    answer = [*_answer(leads, findings), scope]
+    summary = summary.rename(columns={"bits masked": "accuracy, 25% of bits masked"})
+    return Page(BACKGROUND, answer, findings, [part for part in sections if part.blocks], summary, notices)
+
+
+def _familiar(rows: pd.DataFrame) -> pd.DataFrame:
+    """One row for each trial."""
+    return rows[rows["in_distribution"] & (rows["strategy"] == "none")]
+
+
+def _at_quarter(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows["mask_fraction"].isin([0, QUARTER])]
+
+
+def _curve(study: Study, name: str, trials: pd.DataFrame) -> pd.DataFrame:
+    curve = study.curve(name).drop(columns=["code_length", "k"], errors="ignore")
+    return curve.merge(trials[["trial_id", "code_length", "k"]], on="trial_id")
+
+
+def _leads(rows: pd.DataFrame) -> pd.DataFrame:
+    """For each trial and shifted set: the points by which masking the lowest quarter beats the others."""
+    shifted = _at_quarter(rows[~rows["in_distribution"]]).set_index(["trial_id", "dataset"])
+    bottom = shifted[shifted["strategy"] == "bottom"]
+    leads = {
+        f"over_{other}": 100 * (bottom["accuracy"] - shifted.loc[shifted["strategy"] == other, "accuracy"])
+        for other in ("top", "random", "none")
+    }
+    return bottom.assign(**leads).reset_index()
+
+
+def _findings(leads: pd.DataFrame, familiar: pd.DataFrame, doubt: str) -> list[Finding]:
+    claims = {
+        "top": (
+            "beats masking the highest-entropy bits",
+            "+14.2 points; ahead in 12 of 12 cells",
+            "the highest",
+        ),
+        "random": ("beats masking random bits", "+0.5 points; ahead in 6 of 12 cells", "a random"),
+        "none": ("beats masking none", "+3.7 points; ahead in 7 of 12 cells", "no"),
+    }
+    findings = [
+        Finding(
+            f"On shifted images, masking the lowest-entropy bits {claim}.",
+            f"{published} (Tables 3 to 6)",
+            f"shifted accuracy with the lowest quarter masked, minus that with {mask} quarter masked",
+            by_seed(leads, leads[f"over_{other}"]),
+            "above",
+            ACCURACY_MARGIN,
+            "points",
+            doubt,
+        )
+        for other, (claim, published, mask) in claims.items()
+    ]
+    gap = by_seed(familiar, 100 * (familiar["accuracy"] - familiar["train_accuracy"]))
+    published, quantity = "test accuracy is slightly the higher (Fig. 10)", "test minus training accuracy"
+    claim = "The game does not overfit."
+    return [
+        *findings,
+        Finding(claim, published, quantity, gap, "not below", ACCURACY_MARGIN, "points", doubt),
+    ]
+
+
+def _answer(leads: pd.DataFrame, findings: list[Finding]) -> list[str]:
+    if leads.empty:
+        return []
+    words = {"supported": "Yes", "contradicted": "No", "cannot tell": "This run cannot tell"}
+    cells = leads.groupby(["dataset", "k"])[["over_top", "over_random", "over_none"]].mean()
+    opening = "On shifted images, does masking the lowest-entropy quarter of the bits"
+    others = ("masking the highest-entropy quarter", "masking a random quarter", "no mask")
+    return [
+        f"{opening if index == 0 else 'Does it'} "
+        f"beat {other} by more than {finding.margin:g} point? {words[finding.verdict]}: {finding.measured}. "
+        f"It is ahead in {(cells.iloc[:, index] > 0).sum()} of {len(cells)} pairs of a shifted set and a k."
+        for index, (other, finding) in enumerate(zip(others, findings, strict=False))
+    ]
+
+
+def _scope(trials: pd.DataFrame, kept: pd.DataFrame, studied: pd.DataFrame) -> str:
+    rules = "; ".join(RULES[rule] for rule in sorted(set(trials["convergence"])))
+    used = studied["trial_id"].nunique()
+    text = (
+        f"{trials['converged'].sum()} of {len(trials)} trials converged ({rules}), "
+        f"and {len(trials) - kept['trial_id'].nunique()} are excluded."
+    )
+    if short := kept["trial_id"].nunique() - used:
+        text += (
+            f" As in the paper, masks are compared on codes of {SHORTEST_STUDIED} bits or more: "
+            f"{used} trials, without {short} of shorter codes."
+        )
+    return text
+
+
+def _masking_section(
+    studied: pd.DataFrame, kept: pd.DataFrame, leads: pd.DataFrame, keys: list[str]
+) -> Section:
+    quarter = studied[studied["mask_fraction"] == QUARTER]
+    blocks: list[Block] = [
+        "Every mask plays the same games. With all bits masked, the distinguisher can only guess.",
+        Plot("masking", figures.masking_curves(studied), f"Accuracy as bits are masked (Fig. 11). {BANDS}"),
+    ]
+    if studied["k"].nunique() > 1:
+        blocks.append(
+            Plot("masking_by_k", figures.masking_curves(studied, "k"), "The same for each k (Fig. 12).")
+        )
+    if kept["code_length"].nunique() > 1:
+        figure = figures.masking_curves(kept, "code_length")
+        blocks.append(Plot("masking_by_code_length", figure, "The same for every code length (Fig. 13)."))
+    for k, rows in quarter.groupby("k"):
+        caption = (
+            f"k = {k}: change in accuracy from masking a quarter of the bits, in points, ± its standard "
+            "deviation over trials (Tables 3 to 6). Positive is a gain."
+        )
+        blocks.append(Table(tables.by_set(rows, "accuracy_change", 1, 100), caption, f"change_k{k}"))
+    if len(leads):
+        caption = (
+            "The two verdicts for each shifted set, in points with 95% intervals over seeds. "
+            "They are not corrected for their number."
+        )
+        contrasts = tables.contrasts(leads, ["dataset", "k", *keys[2:]], ACCURACY_MARGIN)
+        blocks.append(Table(contrasts, caption, "contrasts"))
+        caption = (
+            "Change from masking a quarter, against distance out of distribution: unmasked accuracy on "
+            "familiar images minus that on the shifted set (Fig. 14). Distance comes from separate games, "
+            "so the axes do not share one draw's luck. Bars are standard deviations over trials."
+        )
+        figure = figures.change_against_distance(quarter[~quarter["in_distribution"]])
+        blocks.append(Plot("change_against_distance", figure, caption))
+    return Section("Masking", blocks)
+
+
+def _class_section(studied: pd.DataFrame) -> Section:
+    title = "Where the class information sits"
+    rows = studied.dropna(subset="mi_class_bits") if "mi_class_bits" in studied else studied.iloc[:0]
+    if rows.empty:
+        return Section(title, [])
+    readings = {
+        "supported": "so the high-entropy bits hold more of it",
+        "contradicted": f"so the high-entropy bits hold no more than {BITS_MARGIN:g} bits more of it",
+        "cannot tell": f"so this run cannot tell whether the high-entropy bits hold more of it",
+    }
+    blocks: list[Block] = [
+        "Same-class MI (Lee, 2023) is the information that the codes of two images of one class share, here "
+        "a lower bound on held-out images. If class information sits in the high-entropy bits, masking them "
+        "costs more of it than masking the low-entropy bits does.",
+        Table(
+            tables.by_set(rows, "mi_class_bits", 2),
+            "Same-class MI in bits of what a 25% mask leaves, ± its standard deviation over trials.",
+            "class_mi",
+        ),
+    ]
+    for name, group in rows.groupby("dataset", sort=False):
+        gap = paired(group[group["strategy"] == "bottom"], group[group["strategy"] == "top"], "mi_class_bits")
+        blocks.append(
+            f"{name}: without the lowest quarter minus without the highest is {gap.text('bits')}, "
+            f"{readings[judge(gap, 'above', BITS_MARGIN)]}."
+        )
+    if saturated := int(rows["mi_class_saturated"].astype(bool).sum()):
+        blocks.append(
+            Notice(f"{saturated} of {len(rows)} estimates sit at their ceiling, which hides differences.")
+        )
+    return Section(title, blocks)
+
+
+def _game_section(kept: pd.DataFrame, keys: list[str]) -> Section:
+    familiar, unmasked = _familiar(kept), kept[kept["strategy"] == "none"]
+    blocks: list[Block] = [
+        "The ceiling is what a perfect distinguisher would win of the same games: it can only guess among "
+        "candidates that share a codeword. Any shortfall from it is the distinguisher's.",
+        Table(tables.accuracy(familiar, keys), "Unmasked accuracy on familiar images (Table 1).", "accuracy"),
+        Table(tables.under_shift(unmasked), "Unmasked accuracy on each set, over all code lengths.", "sets"),
+        Plot(
+            "training_against_test",
+            figures.training_against_test(familiar),
+            f"Accuracy on training and test images, both without augmentation or noise (Fig. 10). {BANDS}",
+        ),
+    ]
+    return Section("The game without masks", blocks)
+
+
+def _entropy_section(entropies: pd.DataFrame, kept: pd.DataFrame) -> Section:
+    shares = (entropies["entropy_bits"] < 0.8).groupby(entropies["code_length"]).mean()
+    listing = ", ".join(f"{share:.0%} at {length} bits" for length, share in shares.items())
+    caption = f"Each code's bits, sorted by entropy on validation images (Fig. 9). {BANDS}"
+    theory = (
+        "In theory, bits are best spent at a frequency of one half, where entropy is highest (appendix A)."
+    )
+    blocks: list[Block] = [
+        f"The share of bits with an entropy under 0.8 is {listing}. The paper saw few in short codes.",
+        Plot("entropy_percentiles", figures.entropy_percentiles(entropies), caption),
+        Plot("win_probability", figures.theory(sorted(set(kept["k"]))), theory),
+    ]
+    return Section("Entropy of the bits", blocks)
+
+
+def _convergence_section(trials: pd.DataFrame, losses: pd.DataFrame, keys: list[str]) -> Section:
+    blocks: list[Block] = [Plot("training_loss", figures.learning_curves(losses), f"Training loss. {BANDS}")]
+    if len(failed := trials[~trials["converged"]]):
+        caption = "Trials that did not converge. They stay in results.csv; `convergence` sets the rule."
+        blocks.append(Table(tables.unconverged(failed, keys), caption, "not_converged"))
+    return Section("Convergence", blocks)

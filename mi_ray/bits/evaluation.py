@@ -1,0 +1,90 @@
+"""One set of images under every mask: accuracy on the same games, and the code's same-class MI."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mi_ray.bits.game import Game
+from mi_ray.bits.masking import STRATEGIES, bit_entropies, masked_count, masking_turns
+from mi_ray.bits.play import Encoded, Score, draw_groups, play
+from mi_ray.bits.theory import codeword_win_probability, win_probability
+from mi_ray.config.bit_trial import QUARTER, BitTrial
+from mi_ray.mi.same_class import class_mi
+
+# Streams of random numbers. They depend on the seed alone, so a seed's trials meet the same images.
+MASKING_GAMES, SEPARATE_GAMES, RANDOM_MASKS = range(3)
+
+
+def _groups(encoded: Encoded, config: BitTrial, stream: int) -> np.ndarray:
+    rng = np.random.default_rng([config.seed, stream])
+    return draw_groups(len(encoded.codes), config.k, config.mask.games, rng)
+
+
+def separate_accuracy(game: Game, encoded: Encoded, config: BitTrial) -> float:
+    """Unmasked, on games of its own, so that its luck is not that of the masking games."""
+    return play(game, encoded, _groups(encoded, config, SEPARATE_GAMES)).accuracy
+
+
+def masking_rows(
+    game: Game, encoded: Encoded, entropies: np.ndarray, config: BitTrial, progress: Callable[[float], None]
+) -> list[dict[str, Any]]:
+    """The unmasked row, then one for each strategy and fraction. `entropies` ranks the bits."""
+    groups, bits = _groups(encoded, config, MASKING_GAMES), config.code_length
+    unmasked = play(game, encoded, groups)
+
+    def row(strategy: str, fraction: float, score: Score) -> dict[str, Any]:
+        return {
+            "strategy": strategy,
+            "mask_fraction": fraction,
+            "n_masked": masked_count(fraction, bits),
+            "accuracy": score.accuracy,
+            "accuracy_low": float(score.low),
+            "accuracy_high": float(score.high),
+            "accuracy_change": score.accuracy - unmasked.accuracy,
+            "accuracy_ceiling": score.ceiling,
+            "n_images": len(encoded.codes),
+            "n_games": groups.size,
+        }
+
+    of_the_code = {
+        "codeword_ceiling": codeword_win_probability(np.packbits(encoded.codes, axis=1), config.k),
+        "independent_ceiling": win_probability(encoded.codes.mean(axis=0), config.k),
+        "mean_entropy_bits": float(bit_entropies(encoded.codes).mean()),
+    }
+    rows = [row("none", 0.0, unmasked) | of_the_code]
+    scores: dict[tuple[str, int], Score] = {("any", 0): unmasked}
+    for strategy in STRATEGIES:
+        # Each group has its own random mask: the mean over masks, for the price of one.
+        turns = masking_turns(
+            entropies, strategy, np.random.default_rng([config.seed, RANDOM_MASKS]), len(groups)
+        )
+        for fraction in config.mask.fractions:
+            count = masked_count(fraction, bits)
+            key = ("any" if count in (0, bits) else strategy, count)
+            if key not in scores:
+                scores[key] = play(game, encoded, groups, turns < count, config.mask.fill)
+            rows.append(row(strategy, fraction, scores[key]))
+            progress(len(rows) / (1 + len(STRATEGIES) * len(config.mask.fractions)))
+    return rows
+
+
+def class_mi_columns(
+    codes: np.ndarray, labels: np.ndarray, entropies: np.ndarray, strategy: str, config: BitTrial
+) -> tuple[dict[str, Any], list[str]]:
+    """The same-class MI of the bits that a 25% mask leaves, and the estimate's warnings."""
+    if strategy != "none":
+        turns = masking_turns(entropies, strategy, np.random.default_rng([config.seed, RANDOM_MASKS]))
+        codes = codes[:, turns.ravel() >= masked_count(QUARTER, config.code_length)]
+    estimate = class_mi(
+        codes, labels, seed=config.seed, batch_size=config.critic.batch_size, steps=config.critic.steps
+    )
+    columns = {
+        "mi_class_bits": float(estimate.mi_bits),
+        "mi_class_low_bits": float(estimate.low_bits),
+        "mi_class_high_bits": float(estimate.high_bits),
+        "mi_class_ceiling_bits": None if estimate.ceiling_bits is None else float(estimate.ceiling_bits),
+        "mi_class_saturated": bool(estimate.saturated),
+        "mi_class_kind": estimate.kind,
+    }
+    return columns, estimate.warnings
