@@ -1,17 +1,33 @@
 """The settings of a trial that runs one estimator on data whose MI is known."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
-from mi_ray.config.base import AS_TEXT, LISTED, DataFacts, InputPath, Section, TrialConfig, one_of
+from mi_ray.config.base import (
+    AS_TEXT,
+    LISTED,
+    DataFacts,
+    InputPath,
+    Section,
+    TrialConfig,
+    absolute_path,
+    one_of,
+)
 from mi_ray.config.data import DataConfig
 from mi_ray.config.encoder import EncoderConfig
-from mi_ray.mi.names import CLASSICAL_NAMES, CRITIC_NAMES, ESTIMATOR_NAMES
+from mi_ray.data.known_mi import capacity
+from mi_ray.mi.names import CLASSICAL_NAMES, CRITIC_NAMES, ESTIMATOR_NAMES, trained_alike
 
 DOMAINS = ("gaussian", "image", "text", "mixed")
 FLOW_NAMES = ("maf", "realnvp", "irevnet")
+
+
+def _name_or_folder(value: Any) -> str | Path:
+    folder = absolute_path(value)
+    return folder if (folder / "config.json").is_file() else str(value)
 
 
 class KnownMIConfig(Section):
@@ -28,7 +44,9 @@ class KnownMIConfig(Section):
     )
     side: int = Field(64, ge=4, le=1024, description="A mosaic's height in pixels.")
     width: int | None = Field(None, ge=4, le=1024, description="A mosaic's width. Unset: `side`.")
-    channels: Literal[1, 3] = Field(1, description="3 spreads the tiles over red, green and blue.")
+    channels: Annotated[Literal[1, 3], BeforeValidator(int)] = Field(
+        1, description="3 spreads the tiles over red, green and blue."
+    )
     nuisance: float = Field(0.0, ge=0, le=1, description="η, the strength of the backgrounds.")
     backgrounds: DataConfig | None = Field(
         None, description="The backgrounds. Unset: scikit-learn's photographs."
@@ -38,9 +56,19 @@ class KnownMIConfig(Section):
         description="A file with `embeddings` and `labels`, or a table with a `label` column and either "
         "numbers or a `text` column.",
     )
-    text_model: str = Field(
-        "google-bert/bert-base-uncased", description="The Hugging Face model that embeds a `text` column."
+    text_model: Annotated[str | Path, PlainValidator(_name_or_folder), AS_TEXT] = Field(
+        "google-bert/bert-base-uncased",
+        description="The Hugging Face id or folder that embeds a `text` column.",
     )
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.side, self.width or self.side
+
+    @property
+    def tiles(self) -> int:
+        """In each channel of a mosaic."""
+        return -(-self.sources // self.channels)
 
     @property
     def has_images(self) -> bool:
@@ -56,7 +84,23 @@ class KnownMIConfig(Section):
             raise ValueError(f"the {self.domain} domain needs a file. Set data.text=PATH")
         if self.nuisance and not self.has_images:
             raise ValueError(f"the {self.domain} domain has no backgrounds. Set data.nuisance=0")
+        if self.has_images:
+            capacity.tile_size(self.tiles, *self.size)
         return self
+
+    def check_reaches(self, bits: float) -> None:
+        """A set's own number of classes is not known until the trial opens it, and checks again."""
+        from mi_ray.data.known_mi.text import count_classes
+
+        counts = []
+        if self.has_images and (self.images is None or self.images.classes is not None):
+            counts.append(2 if self.images is None else len(set(self.images.classes or ())))
+        if self.has_text and self.text is not None:
+            counts.append(count_classes(self.text))
+        if counts:
+            capacity.check_same_classes(counts[0], counts[-1])
+        if counts or self.domain == "gaussian":
+            capacity.check_level(bits, self.sources, counts[0] if counts else None)
 
 
 class StaircaseConfig(Section):
@@ -74,6 +118,7 @@ class BenchmarkCriticConfig(Section):
     width: int = Field(256, ge=1, le=16384, description="Units in each hidden layer.")
     batch_size: int = Field(64, ge=2, le=8192, description="Pairs per step, K.")
     lr: float = Field(0.0005, gt=0, description="Adam's learning rate.")
+    centre: bool = Field(False, description="Subtract each input's mean. The MI stays; learning is faster.")
 
 
 class ClassicalConfig(Section):
@@ -82,7 +127,7 @@ class ClassicalConfig(Section):
 
 
 class ClassifierConfig(Section):
-    steps: int = Field(2000, ge=0, description="Cross-entropy steps that teach the encoder the sources.")
+    steps: int = Field(2000, ge=1, description="Cross-entropy steps that teach the encoder the sources.")
     batch_size: int = Field(64, ge=2, le=65536, description="Mosaics per step.")
     lr: float = Field(0.003, gt=0, description="Adam's peak learning rate.")
 
@@ -111,14 +156,16 @@ class EstimatorTrial(TrialConfig):
 
     def fitted_to(self, facts: Mapping[str, DataFacts]) -> Sequence[Self]:
         """Settings that this trial does not read are put back to their defaults, so it runs only once."""
+        self.data.check_reaches(max(self.staircase.bits))
         unread = ["critic" if self.estimator in CLASSICAL_NAMES else "classical"]
         unread += [] if self.through == "encoder" else ["encoder", "classifier"]
         return [self.model_copy(update={name: type(self).model_fields[name].default for name in unread})]
 
     def shared_part(self) -> "EstimatorTrial | None":
-        """The trained encoder serves every estimator and layer."""
+        """A trained encoder serves every estimator and layer; a critic serves all that train alike."""
         if self.through != "encoder":
-            return None
+            first, *others = trained_alike(self.estimator)
+            return self.model_copy(update={"estimator": first}) if others else None
         return EstimatorTrial(seed=self.seed).model_copy(
             update={
                 "data": self.data,

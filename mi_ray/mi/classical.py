@@ -9,16 +9,17 @@ from scipy.special import digamma
 
 from mi_ray.errors import InputError
 
+NEIGHBOURS = 5
 _TREE_COLUMNS = 12  # beyond this a k-d tree visits every point anyway, and slowly
 _BLOCK_CELLS = 2**22
 
 
-def ksg(x: np.ndarray, y: np.ndarray, k: int = 5) -> float:
+def ksg(x: np.ndarray, y: np.ndarray, k: int = NEIGHBOURS) -> float:
     """Kraskov, Stögbauer and Grassberger (2004), their first estimator, on standard scores."""
     return float(ksg_terms(x, y, k).mean())
 
 
-def ksg_terms(x: np.ndarray, y: np.ndarray, k: int = 5) -> np.ndarray:
+def ksg_terms(x: np.ndarray, y: np.ndarray, k: int = NEIGHBOURS) -> np.ndarray:
     """Each row's term of `ksg`, (N,)."""
     if len(x) <= k:
         raise InputError(f"KSG with {k} neighbours needs more than {k} rows, but there are {len(x)}.")

@@ -1,6 +1,9 @@
 """Runs an estimator up a staircase of known MI, and keeps every estimate."""
 
+import hashlib
+import io
 import math
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -12,6 +15,7 @@ from mi_ray.mi.bounds import BOUNDS
 from mi_ray.mi.classical import CLASSICAL
 from mi_ray.mi.critics import build_critic
 from mi_ray.mi.fitting import fit_critic
+from mi_ray.mi.names import trained_alike
 from mi_ray.runtime import reseed, seeded
 from mi_ray.trial import TrialContext
 
@@ -27,45 +31,79 @@ class Climber(nn.Module):
         self.pairs, self.config, self.device = pairs, config, device
         sizes = math.prod(pairs.x_shape), math.prod(pairs.y_shape)
         self.critic = build_critic(config.critic.name, *sizes, config.critic.depth, config.critic.width)
-        self.objective = BOUNDS[config.estimator].objective()
+        first, *self.other_bounds = (BOUNDS[name] for name in trained_alike(config.estimator))
+        self.objective = first.objective()
+        self.centres = [side.mean(0) for side in _rows(pairs, 1024, 0.0)] if config.critic.centre else []
 
     def forward(self, step: int) -> tuple[Tensor, Tensor]:
+        """The value to climb, and the estimate of each estimator that trains its critic this way."""
         # Seeded by the step alone, so all estimators meet the same batches, and so does a resumed run.
         reseed(self.device, self.config.seed, "staircase", step)
         bits = self.config.staircase.bits[step // self.config.staircase.steps]
-        x, y = self.pairs.draw(self.config.critic.batch_size, bits)
-        return self.objective(self.critic(x.flatten(1), y.flatten(1)))
+        x, y = (side.flatten(1) for side in self.pairs.draw(self.config.critic.batch_size, bits))
+        scores = self.critic(x - self.centres[0], y - self.centres[1]) if self.centres else self.critic(x, y)
+        value, estimate = self.objective(scores)
+        return value, torch.stack(
+            [estimate, *(bound.estimate(scores.detach()) for bound in self.other_bounds)]
+        )
 
 
 def climb(pairs: Pairs, config: EstimatorTrial, context: TrialContext) -> np.ndarray:
     """Bits, (levels, estimates at each). From where a critic's weights stop being finite, they are NaN."""
     with seeded(context.runtime.device, config.seed, "critic"):
-        nats = (_classical if config.estimator in CLASSICAL else _variational)(pairs, config, context)
-    return np.reshape(nats, (len(config.staircase.bits), -1)) / math.log(2)
+        if config.estimator in CLASSICAL:
+            nats = np.array(_classical(pairs, config, context))
+        else:
+            column = trained_alike(config.estimator).index(config.estimator)
+            nats = _variational_once(pairs, config, context)[:, column]
+    return nats.reshape(len(config.staircase.bits), -1) / math.log(2)
 
 
-def _variational(pairs: Pairs, config: EstimatorTrial, context: TrialContext) -> list[float]:
-    """One critic throughout. Each estimate is made before the critic learns from that batch."""
+def _variational_once(pairs: Pairs, config: EstimatorTrial, context: TrialContext) -> np.ndarray:
+    """Estimators that train alike differ only in how they read the scores, so one run serves them all."""
+    alike, storage = trained_alike(config.estimator), context.storage
+    if storage is None or len(alike) == 1:
+        return _variational(pairs, config, context)
+    settings = config.model_dump_json(exclude={"estimator"}) + repr((config.versions(), alike))
+    name = f"staircases/{context.shared_id}-{hashlib.sha256(settings.encode()).hexdigest()[:12]}.npy"
+    with suppress(EOFError, ValueError):  # missing or damaged
+        return np.load(io.BytesIO(storage.read(name) or b""))
+    nats, content = _variational(pairs, config, context), io.BytesIO()
+    np.save(content, nats)
+    storage.write(name, content.getvalue())
+    return nats
+
+
+def _variational(pairs: Pairs, config: EstimatorTrial, context: TrialContext) -> np.ndarray:
+    """(steps, estimators), from one critic. Each estimate is made before it learns from that batch."""
     device, total = context.runtime.device, len(config.staircase.bits) * config.staircase.steps
     climber = Climber(pairs, config, device).to(device)
     weights = list(climber.parameters())
     optimizer = torch.optim.Adam([{"params": weights}], config.critic.lr, fused=True)
-    checkpoint, nats = context.checkpoint("staircase"), list[float]()
+    nats, done = np.full((total, 1 + len(climber.other_bounds)), math.nan), 0
+    checkpoint = context.checkpoint("staircase")
     if state := checkpoint.load():
         climber.load_state_dict(state["climber"])
         optimizer.load_state_dict(state["optimizer"])
-        nats = state["nats"].tolist()
-    while len(nats) < total and all(weight.isfinite().all() for weight in weights):
-        steps = min(STRETCH, total - len(nats))
+        nats, done = state["nats"].numpy(), state["done"]
+
+    def next_step(offset: int) -> tuple[Tensor, Tensor]:
+        return climber(done + offset)
+
+    while done < total and all(weight.isfinite().all() for weight in weights):
+        steps = min(STRETCH, total - done)
         if weights:
-            nats += fit_critic(climber, lambda step: climber(len(nats) + step), optimizer, steps).train
+            nats[done : done + steps] = fit_critic(climber, next_step, optimizer, steps).train
         else:
-            nats += torch.stack([climber(len(nats) + step)[1] for step in range(steps)]).tolist()
+            nats[done : done + steps] = torch.stack(
+                [next_step(offset)[1] for offset in range(steps)]
+            ).tolist()
+        done += steps
         if checkpoint.due():
             state = {"climber": climber.state_dict(), "optimizer": optimizer.state_dict()}
-            checkpoint.save(state | {"nats": torch.tensor(nats, dtype=torch.float64)})
-        context.progress("staircase", len(nats) / total)
-    return nats + [math.nan] * (total - len(nats))
+            checkpoint.save(state | {"nats": torch.from_numpy(nats), "done": done})
+        context.progress("staircase", done / total)
+    return nats
 
 
 def _classical(pairs: Pairs, config: EstimatorTrial, context: TrialContext) -> list[float]:
@@ -74,9 +112,7 @@ def _classical(pairs: Pairs, config: EstimatorTrial, context: TrialContext) -> l
     nats: list[float] = (checkpoint.load() or {"nats": []})["nats"]
     for index in range(len(nats), total):
         reseed(context.runtime.device, config.seed, "staircase", index)
-        bits = config.staircase.bits[index // repeats]
-        parts = [pairs.draw(min(DRAW_AT_ONCE, rows - done), bits) for done in range(0, rows, DRAW_AT_ONCE)]
-        x, y = (torch.cat(side).flatten(1) for side in zip(*parts, strict=True))
+        x, y = _rows(pairs, rows, config.staircase.bits[index // repeats])
         if config.estimator == "gaussian":
             x, y = _leading_components(x, rows // 4), _leading_components(y, rows // 4)
         nats.append(CLASSICAL[config.estimator](x.cpu().numpy(), y.cpu().numpy()))
@@ -84,6 +120,12 @@ def _classical(pairs: Pairs, config: EstimatorTrial, context: TrialContext) -> l
             checkpoint.save({"nats": nats})
         context.progress("staircase", len(nats) / total)
     return nats
+
+
+def _rows(pairs: Pairs, count: int, bits: float) -> list[Tensor]:
+    """x and y as (count, D), drawn in parts, since they may pass through a large network."""
+    parts = [pairs.draw(min(DRAW_AT_ONCE, count - done), bits) for done in range(0, count, DRAW_AT_ONCE)]
+    return [torch.cat(side).flatten(1) for side in zip(*parts, strict=True)]
 
 
 def _leading_components(values: Tensor, most: int) -> Tensor:

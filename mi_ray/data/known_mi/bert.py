@@ -3,27 +3,19 @@
 import hashlib
 import json
 import logging
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from mi_ray.data.cache import cache_root, file_stamps
+from mi_ray.data.known_mi.text import require_transformers
 from mi_ray.errors import InputError
 
 VERSION = 1  # raise it whenever the same texts and model would give other vectors
 MOST_TOKENS = 512
 BATCH = 16
 logger = logging.getLogger("mi_ray")
-
-
-def require_transformers() -> None:
-    if find_spec("transformers") is None:
-        raise InputError(
-            "Embedding a text column needs the transformers package: pip install 'mi-ray[hf]'. "
-            "Or give data.text a file of embeddings."
-        )
 
 
 def embed(texts: list[str], model: str, device: torch.device) -> np.ndarray:

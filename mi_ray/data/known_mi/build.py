@@ -6,11 +6,12 @@ import torch
 
 from mi_ray.config.data import DataConfig
 from mi_ray.config.estimator_trial import KnownMIConfig
+from mi_ray.data.known_mi.bert import embed
 from mi_ray.data.known_mi.gaussian import GaussianPairs
 from mi_ray.data.known_mi.mosaic import Mosaics
 from mi_ray.data.known_mi.pairs import Pairs
 from mi_ray.data.known_mi.same_class import Exemplars, SameClassPairs
-from mi_ray.data.known_mi.text import read_labelled_vectors
+from mi_ray.data.known_mi.text import read_labelled
 from mi_ray.data.sources import open_images
 
 DIGITS = DataConfig(name="digits", classes=(0, 1), size=8)
@@ -29,8 +30,10 @@ def open_known_mi(config: KnownMIConfig, device: torch.device) -> KnownMI:
         backgrounds = open_images(config.backgrounds or PHOTOS) if config.nuisance else None
         sides.append(Mosaics(config, open_images(config.images or DIGITS), backgrounds, device))
     if config.has_text and config.text is not None:
-        vectors, labels = read_labelled_vectors(config.text, config.text_model, device)
-        sides.append(Exemplars(torch.from_numpy(vectors).to(device), labels, config.sources, "data.text"))
+        values, labels = read_labelled(config.text)
+        vectors = embed(values, str(config.text_model), device) if isinstance(values, list) else values
+        items = torch.tensor(vectors, dtype=torch.float32, device=device)
+        sides.append(Exemplars(items, labels, config.sources, "data.text"))
     if not sides:
         return KnownMI(GaussianPairs(config.sources, device))
     return KnownMI(SameClassPairs(sides[0], sides[-1]), sides)

@@ -5,10 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from mi_ray.data.known_mi.capacity import check_level
 from mi_ray.data.known_mi.pairs import Truth
-from mi_ray.errors import InputError
-
-MOST_BITS_PER_SOURCE = 16  # the noise must stay well above float32's rounding
 
 
 class GaussianPairs:
@@ -24,9 +22,5 @@ class GaussianPairs:
         return x, math.sqrt(1 - noise_variance) * x + math.sqrt(noise_variance) * noise
 
     def truth(self, bits: float) -> Truth:
-        if bits > MOST_BITS_PER_SOURCE * self.sources:
-            raise InputError(
-                f"staircase.bits asks for {bits:g}, but in float32 a Gaussian source carries at most "
-                f"{MOST_BITS_PER_SOURCE} bits and data.sources is {self.sources}. Add sources, or ask for less."
-            )
+        check_level(bits, self.sources, None)
         return Truth(bits, bits)

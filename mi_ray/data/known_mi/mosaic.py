@@ -9,28 +9,11 @@ from torch.nn import functional
 
 from mi_ray.config.estimator_trial import KnownMIConfig
 from mi_ray.data.imageset import ImageSet
+from mi_ray.data.known_mi.capacity import tile_grid, tile_size
 from mi_ray.data.known_mi.same_class import Exemplars
 from mi_ray.errors import InputError
 
 MOST_PIXELS = 2**28  # of tiles, and of backgrounds; a larger set is thinned evenly
-
-
-def tile_grid(tiles: int) -> tuple[int, int]:
-    """Rows and columns: full if that is near enough to square (10 is 2×5), else with blank places."""
-    side = math.isqrt(tiles)
-    rows = next(count for count in range(side, 0, -1) if tiles % count == 0)
-    return (rows, tiles // rows) if tiles <= 3 * rows**2 else (side, math.ceil(tiles / side))
-
-
-def tile_size(config: KnownMIConfig) -> tuple[int, int]:
-    rows, columns = tile_grid(math.ceil(config.sources / config.channels))
-    height, width = config.side // rows, (config.width or config.side) // columns
-    if min(height, width) < 1:
-        raise InputError(
-            f"data.sources={config.sources} needs {rows}×{columns} tiles, which data.side={config.side} "
-            f"has no room for. Raise it to {columns} or more."
-        )
-    return height, width
 
 
 def grey_images(data: ImageSet, size: tuple[int, int]) -> tuple[Tensor, np.ndarray]:
@@ -53,14 +36,15 @@ class Mosaics(Exemplars):
     ) -> None:
         if not images.labels:
             raise InputError(f"data.images needs labels, but there are none in {images.source}.")
-        tiles, rows = grey_images(images, tile_size(config))
+        tiles, rows = grey_images(images, tile_size(config.tiles, *config.size))
         super().__init__(
             tiles.to(device), images.labels[images.tasks[0]][rows], config.sources, images.source
         )
-        size = (config.side, config.width or config.side)
-        self.shape, self.nuisance = (config.channels, *size), config.nuisance
-        self.grid = tile_grid(math.ceil(config.sources / config.channels))
-        self.backgrounds = None if backgrounds is None else grey_images(backgrounds, size)[0].to(device)
+        self.shape, self.nuisance = (config.channels, *config.size), config.nuisance
+        self.grid = tile_grid(config.tiles)
+        self.backgrounds = (
+            None if backgrounds is None else grey_images(backgrounds, config.size)[0].to(device)
+        )
 
     def show(self, labels: Tensor) -> Tensor:
         """(N, sources) -> (N, channels, height, width) in [0, 1]."""

@@ -1,15 +1,14 @@
 """Pairs from any labelled set: x and y show different items, and share only their classes."""
 
-import math
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mi_ray.data.known_mi.capacity import check_class_sizes, check_level, check_same_classes
 from mi_ray.data.known_mi.channel import channel_matrix, flip_for, table_bits
 from mi_ray.data.known_mi.pairs import Truth
-from mi_ray.errors import InputError
 
 PROBE_ITEMS = 3000
 
@@ -20,17 +19,17 @@ class Exemplars:
     def __init__(self, items: Tensor, labels: np.ndarray, sources: int, name: str) -> None:
         self.labels = np.unique(labels, return_inverse=True)[1]
         counts = np.bincount(self.labels)
-        if len(counts) < 2 or counts.min() < 3:
-            raise InputError(
-                f"{name} has {len(counts)} class(es), the smallest of {counts.min()} item(s). "
-                "Same-class sampling needs two classes or more, each of three items or more."
-            )
-        self.items, self.sources, self.classes, self.name = items, sources, len(counts), name
+        check_class_sizes(counts.tolist(), name)
+        self.items, self.sources, self.classes = items, sources, len(counts)
         self.shape: tuple[int, ...] = (sources * items[0].numel(),)
         self._order, self._starts, self._counts = (
             torch.as_tensor(values, device=items.device)
             for values in (np.argsort(self.labels, kind="stable"), np.cumsum(counts) - counts, counts)
         )
+
+    def draw_labels(self, count: int) -> Tensor:
+        """(count, sources). Classes are equally likely, whatever their sizes."""
+        return torch.randint(self.classes, (count, self.sources), device=self.items.device)
 
     def pick(self, labels: Tensor) -> Tensor:
         """An item for each label. x and y draw independently: forbidding a repeat would add information."""
@@ -71,32 +70,19 @@ class SameClassPairs:
     """Each source draws a label for x, and sends it to y through the symmetric channel."""
 
     def __init__(self, x: Exemplars, y: Exemplars) -> None:
-        if x.classes != y.classes:
-            raise InputError(
-                f"{x.name} has {x.classes} classes but {y.name} has {y.classes}. "
-                "Choose as many of one as of the other, with data.images.classes."
-            )
+        check_same_classes(x.classes, y.classes)
         self.x, self.y, self.x_shape, self.y_shape = x, y, x.shape, y.shape
         self.sources, self.classes = x.sources, x.classes
 
-    def labels(self, count: int) -> Tensor:
-        """(count, sources). Classes are equally likely, whatever their sizes."""
-        return torch.randint(self.classes, (count, self.sources), device=self.x.items.device)
-
     def draw(self, count: int, bits: float) -> tuple[Tensor, Tensor]:
-        sent = self.labels(count)
+        sent = self.x.draw_labels(count)
         flipped = torch.rand(sent.shape, device=sent.device) < flip_for(bits / self.sources, self.classes)
         received = (sent + flipped * torch.randint_like(sent, 1, self.classes)) % self.classes
         return self.x.show(sent), self.y.show(received)
 
     def truth(self, bits: float) -> Truth:
         """x and y share at most what their labels do, and at least what a classifier's readings do."""
-        most = self.sources * math.log2(self.classes)
-        if bits > most + 1e-9:
-            raise InputError(
-                f"staircase.bits asks for {bits:g}, but data.sources={self.sources} with {self.classes} classes "
-                f"carries at most {most:.6g} bits. Add sources, or ask for less."
-            )
+        check_level(bits, self.sources, self.classes)
         if bits == 0 or self.x.class_error == self.y.class_error == 0:
             return Truth(bits, bits)
         channel = channel_matrix(flip_for(bits / self.sources, self.classes), self.classes)

@@ -1,12 +1,13 @@
 """Labelled vectors, such as sentence embeddings, from a file."""
 
+from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
-from mi_ray.data.known_mi.bert import embed
+from mi_ray.data.known_mi.capacity import check_class_sizes
 from mi_ray.errors import InputError
 from mi_ray.mi.inputs import as_labels, as_matrix, check_same_rows
 from mi_ray.tables.arrays import read_array
@@ -47,10 +48,30 @@ def read_labelled(path: Path) -> tuple[np.ndarray | list[str], np.ndarray]:
     return [str(text) for text in table[text_column]], classes
 
 
-def read_labelled_vectors(path: Path, model: str, device: torch.device) -> tuple[np.ndarray, np.ndarray]:
-    """float32 (N, D), and class numbers (N,). Texts go through `model`."""
+def count_classes(path: Path) -> int:
+    """Refuses a file that a trial could not use. A sweep asks once for each trial, so the answer is kept."""
+    if not path.is_file():
+        raise InputError(f"data.text={path} is not a file. {FORMATS}")
+    status = path.stat()
+    return _count_classes(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=16)
+def _count_classes(path: Path, _stamp: tuple[int, ...]) -> int:
     values, labels = read_labelled(path)
-    return embed(values, model, device) if isinstance(values, list) else values.astype(np.float32), labels
+    if isinstance(values, list):
+        require_transformers()
+    counts = np.bincount(labels).tolist()
+    check_class_sizes(counts, str(path))
+    return len(counts)
+
+
+def require_transformers() -> None:
+    if find_spec("transformers") is None:
+        raise InputError(
+            "Embedding a text column needs the transformers package: pip install 'mi-ray[hf]'. "
+            "Or give data.text a file of embeddings."
+        )
 
 
 def _column(table: pd.DataFrame, names: tuple[str, ...]) -> str | None:

@@ -1,0 +1,66 @@
+"""Which estimator of MI, with which critic, can be trusted on which kind of data?
+
+The true MI climbs a staircase from 2 to 10 bits, while a critic learns from a fresh batch at each step.
+Lee (2023), sections 4.3.1 and 4.3.3. Text joins with --set text=FILE."""
+
+from mi_ray import Sweep
+from mi_ray.mi.names import ESTIMATOR_NAMES
+
+DIGITS = {"name": "digits", "classes": [0, 1], "size": 8}
+MNIST = {"name": "mnist", "path": "${mnist}", "classes": [0, 1]}
+
+sweep = Sweep(
+    name="estimators",
+    question=__doc__,
+    trainable="estimator",
+    report="estimators",
+    base={
+        "data.side": 20,
+        "staircase.steps": 100,
+        # A short run needs a critic that learns quickly.
+        "critic": {"width": 48, "lr": 0.005, "centre": True},
+        "classical": {"rows": 500, "repeats": 2},
+    },
+    grid={"estimator": list(ESTIMATOR_NAMES), "critic.name": ["inner", "bilinear", "separable", "joint"]},
+    arms={
+        "gaussian": {"data.domain": "gaussian"},
+        "image": {"data.domain": "image", "data.images": DIGITS},
+        # On 7,680 columns a bilinear critic has 59 million weights: too many for a laptop.
+        "text": {"data.domain": "text", "data.text": "${text}", "critic.name": "joint"},
+        "mixed": {
+            "data.domain": "mixed",
+            "data.images": DIGITS,
+            "data.text": "${text}",
+            "critic.name": "joint",
+        },
+    },
+    variables={"text": None},
+    seeds=3,
+    presets={
+        "smoke": {
+            "base": {"staircase": {"steps": 8, "bits": [2, 6]}, "critic.width": 16, "classical.rows": 100},
+            "grid": {"estimator": ["infonce", "smile-5", "ksg"], "critic.name": ["separable", "joint"]},
+            "seeds": 1,
+        },
+        "paper": {
+            "base": {
+                "data.side": 64,
+                "staircase.steps": 4000,
+                "critic": {"width": 256, "lr": 0.0005, "centre": False},
+                "classical": {"rows": 2000, "repeats": 8},
+            },
+            "arms": {
+                "gaussian": {"data.domain": "gaussian"},
+                "image": {"data.domain": "image", "data.images": MNIST},
+                "text": {"data.domain": "text", "data.text": "${text}"},
+                "mixed": {
+                    "data": {"domain": "mixed", "images": MNIST, "text": "${text}", "side": 80, "width": 96}
+                },
+            },
+            "variables": {"mnist": "data/mnist", "text": "data/imdb/bert_finetuned.npz"},
+        },
+    },
+)
+
+if __name__ == "__main__":
+    sweep.main()

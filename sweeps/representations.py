@@ -1,0 +1,76 @@
+"""Can MI be estimated through a deep network, and does a trained encoder make it easier?
+
+Random invertible networks keep the MI, so the estimate should stay. An encoder trained to name the digits
+of mosaics with strong backgrounds should make their MI readable again, layer by layer.
+Lee (2023), sections 4.3.7 and 4.4 (figures 4.10 to 4.12). Text joins with --set text=FILE."""
+
+from typing import Any
+
+from mi_ray import Sweep
+from mi_ray.mi.names import BOUND_NAMES
+
+FLOWS = {"through": {"grid_search": ["none", "maf", "realnvp", "irevnet"]}}
+RESNET50_BLOCKS = [f"layer{stage}.{block}" for stage, n in enumerate((3, 4, 6, 3), 1) for block in range(n)]
+
+
+def arms(images: dict[str, Any], backgrounds: dict[str, Any], layers: list[str]) -> dict[str, Any]:
+    image = {"data.domain": "image", "data.images": images | {"classes": [0, 1]}}
+    nuisance = image | {"data.nuisance": 1, "data.backgrounds": backgrounds}
+    return {
+        "flows-gaussian": FLOWS,
+        "flows-image": FLOWS | image,
+        "flows-text": FLOWS | {"data.domain": "text", "data.text": "${text}"},
+        "encoder-clean": image | {"through": "encoder"},
+        "encoder": nuisance | {"through": {"grid_search": ["none", "encoder"]}},
+        "layers": nuisance | {"through": "encoder", "encoder.layer": {"grid_search": layers}},
+    }
+
+
+DIGITS, PHOTOS = {"name": "digits", "size": 8}, {"name": "photos", "n_train": 2048}
+sweep = Sweep(
+    name="representations",
+    question=__doc__,
+    trainable="estimator",
+    report="representations",
+    base={
+        "data": {"sources": 4, "side": 16},
+        "staircase": {"bits": [2], "steps": 200},
+        "critic": {"width": 48, "lr": 0.002, "centre": True},
+        "classifier.steps": 200,
+    },
+    grid={"estimator": ["infonce", "smile-5"]},
+    arms=arms(DIGITS, PHOTOS, ["blocks.0", "blocks.1", "blocks.2"]),
+    variables={"text": None},
+    seeds=3,
+    presets={
+        "smoke": {
+            "base": {"staircase.steps": 4, "critic.width": 16, "classifier": {"steps": 2, "batch_size": 8}},
+            "grid": {"estimator": ["infonce"]},
+            "arms": arms(DIGITS, PHOTOS | {"n_train": 64}, ["blocks.0"]),
+            "seeds": 1,
+        },
+        "paper": {
+            "base": {
+                "data": {"sources": 10, "side": 64},
+                "staircase": {"bits": [2, 4, 6, 8, 10], "steps": 4000},
+                "critic": {"width": 256, "lr": 0.0005, "centre": False},
+                "encoder": {"name": "resnet50", "stem": "standard"},
+                "classifier": {"steps": 5000, "batch_size": 256, "lr": 0.001},
+            },
+            "grid": {"estimator": list(BOUND_NAMES)},
+            "arms": arms(
+                {"name": "mnist", "path": "${mnist}"},
+                {"name": "cifar10", "path": "${cifar10}"},
+                RESNET50_BLOCKS,
+            ),
+            "variables": {
+                "mnist": "data/mnist",
+                "cifar10": "data/cifar10",
+                "text": "data/imdb/bert_finetuned.npz",
+            },
+        },
+    },
+)
+
+if __name__ == "__main__":
+    sweep.main()
