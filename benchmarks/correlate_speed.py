@@ -43,17 +43,13 @@ def main():
         path = Path(folder) / "table.csv"
         for rows, options in [(1000, []), (1000, ["--by", "family"]), (10_000, [])]:
             metrics_table(rng, rows).to_csv(path)
-            print(
-                f"correlate, {rows} rows × 12 metrics {' '.join(options)}: {command_seconds(path, *options):.2f} s"
-            )
+            print(f"correlate, {rows} × 12", *options, f"{command_seconds(path, *options):.2f} s")
         np.savetxt(path, rng.normal(size=(10_000, 512)), delimiter=",", fmt="%.6f")
         ours, plain = seconds(read_array, path), seconds(pd.read_csv, path)
         print(f"read 10000 × 512 numbers from CSV: {ours:.2f} s (pandas.read_csv alone: {plain:.2f} s)")
     frame = metrics_table(rng, 10_000)
     axes = ["family", *frame.columns[:5]]
-    print(
-        f"explained variation, 10000 rows × 6 axes: {seconds(explained_variation, frame, 'accuracy', axes):.2f} s"
-    )
+    print(f"variation, 10000 rows, 6 axes: {seconds(explained_variation, frame, 'accuracy', axes):.2f} s")
 
 
 if __name__ == "__main__":

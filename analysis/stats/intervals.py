@@ -38,7 +38,12 @@ def kendall_interval(tau: Coefficient) -> Interval:
 def spearman_interval(rho: Coefficient) -> Interval:
     n = len(rho.left_out)
     variance = (1 + rho.value**2 / 2) / (n - 3) if n > 3 else np.inf  # Bonett and Wright's
-    return _fisher(rho, variance, step=6 / (n**3 - n))
+    step = 6 / (n**3 - n)
+    # A sample's ρ leans toward τ (Hoeffding), which matters near ±1, so the unbiased value is covered too.
+    tau = 2 / np.pi * np.arcsin(np.clip(2 * np.sin(np.pi * rho.value / 6), -1, 1))  # as for normal data
+    unbiased = float(np.clip(((n + 1) * rho.value - 3 * tau) / (n - 2), -1, 1))
+    plain, shifted = _fisher(rho, variance, step), _fisher(rho._replace(value=unbiased), variance, step)
+    return Interval(rho.value, min(plain.low, shifted.low), max(plain.high, shifted.high))
 
 
 def _fisher(coefficient: Coefficient, variance: float, step: float) -> Interval:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mi_ray.analysis.stats import columns
 from mi_ray.analysis.stats.correlation import (
+    COEFFICIENTS,
     STATISTICS,
     correlate,
     independent_points,
@@ -166,6 +167,9 @@ def _notes(table: pd.DataFrame, target: str, gain: np.ndarray) -> list[str]:
         notes.append(f"Of the metrics that need no labels, {label_free.iloc[0]} ranks first.")
     if accuracies := list(defined.loc[defined["is_accuracy"], "metric"]):
         notes.append(f"Accuracies themselves, and so expected to agree: {', '.join(accuracies)}.")
+    holds_zero = [defined[f"{name}_low"] * defined[f"{name}_high"] < 0 for name in COEFFICIENTS]
+    if ((defined[[f"{name}_p" for name in COEFFICIENTS]].to_numpy() < 0.05) & np.transpose(holds_zero)).any():
+        notes.append("Where p < 0.05 but the interval includes 0, the result rests on few points.")
     if not defined["direction_known"].all():
         notes.append(
             "A column that mi-ray does not know is taken in the direction that this table favours, "

@@ -103,7 +103,7 @@ def _numbers(cells: Sequence[str], where: str, table_marks: set[str], delimiter:
     bare = values[~percent & np.isfinite(values)]
     if percent.any() and bare.any() and np.abs(bare).max() <= 1:
         raise InputError(
-            f"{where} mixes percentages ({cells[percent.argmax()]}) with what may be fractions "
+            f"{where} mixes percentages ({cells[int(percent.argmax())]}) with what may be fractions "
             f"({bare[bare != 0][0]:g}). Write the whole column one way."
         )
     return values

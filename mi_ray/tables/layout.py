@@ -62,7 +62,8 @@ def _is_title(cells: list[str], below: list[list[str]]) -> bool:
         return False
     next_is_fuller_text = _filled(below[0]) > _filled(cells) and not any(map(is_number, below[0]))
     has_numbers = any(is_number(cell) for row in below[1:] for cell in row)
-    return _filled(cells) <= max(1, (width - 1) // 2) or (next_is_fuller_text and has_numbers)
+    is_sparse = _filled(cells) < width / 2 and not is_numeric(below[0][1:])
+    return _filled(cells) == 1 or is_sparse or (next_is_fuller_text and has_numbers)
 
 
 def _numbers_below(rows: list[list[str]]) -> bool:

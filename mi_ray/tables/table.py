@@ -1,11 +1,13 @@
 """Reads a table from CSV, TSV, .xlsx or .parquet, as people really save them."""
 
 import logging
+import os
 import re
 import unicodedata
 from collections import Counter
 from itertools import chain, islice
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -26,7 +28,7 @@ _UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?|__index_level_\d+__)?")
 _SAMPLED_ROWS = 100
 _BULK_CHARACTERS = 500_000
 
-_Column = pd.Series | list[str]  # numbers already, or cells
+_Column: TypeAlias = pd.Series | list[str]  # numbers already, or cells
 
 
 def read_table(path: str | Path, *, as_text: bool = False) -> pd.DataFrame:
@@ -61,14 +63,14 @@ def split_spec(spec: str | Path) -> tuple[Path, str | None]:
     text = str(spec)
     cuts = [len(text), *(match.start() for match in re.finditer(":", text))]
     for cut in cuts:
-        file = Path(text[:cut]).expanduser()
-        if cut and file.exists() and not file.is_dir():
+        file = Path(os.path.expanduser(text[:cut]))
+        if os.path.exists(file) and not file.is_dir():
             if file.stat().st_size > MAX_FILE_BYTES:
                 raise InputError(
                     f"{file} is larger than {MAX_FILE_BYTES >> 30} GiB. Save a sample of its rows."
                 )
             return file, text[cut + 1 :] or None
-    if Path(text).is_dir():
+    if os.path.isdir(text):
         raise InputError(f"{text} is a folder. Give the path of a file.")
     raise InputError(f"There is no file {text}. Check the path; relative ones start at {Path.cwd()}.")
 

@@ -145,6 +145,10 @@ def test_a_file_that_is_not_what_its_name_says(tmp_path, name):
         read_table(tmp_path / name)
 
 
+def test_a_header_with_few_names_is_not_a_title(read):
+    assert list(read("a,b,,,\n1,2,3,4,5\n6,7,8,9,1\n")) == ["a", "b", "column 3", "column 4", "column 5"]
+
+
 def test_repeated_names_are_both_kept(read, caplog):
     assert read("a,a\n1,2\n") == {"a": [1], "a (2)": [2]}
     assert "two columns" in caplog.text
