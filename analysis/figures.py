@@ -54,7 +54,9 @@ def shared_legend(figure: Figure, columns: int = 5) -> None:
     }
     if entries:
         fitting = int(figure.get_figwidth() // (0.6 + 0.065 * max(map(len, entries))))
-        figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=max(1, min(columns, fitting)))
+        figure.legend(
+            entries.values(), entries.keys(), loc="outside lower center", ncols=max(1, min(columns, fitting))
+        )
 
 
 def mean_line(axes: Axes, frame: pd.DataFrame, x: str, y: str, **style: Any) -> None:
@@ -62,7 +64,9 @@ def mean_line(axes: Axes, frame: pd.DataFrame, x: str, y: str, **style: Any) -> 
     spread = frame[y].astype(float).groupby(frame[x]).agg(["mean", "min", "max"]).dropna()
     style.setdefault("marker", "o" if len(spread) <= 12 else "")
     (line,) = axes.plot(spread.index, spread["mean"], **style)
-    axes.fill_between(spread.index, spread["min"], spread["max"], color=line.get_color(), alpha=0.18, linewidth=0)
+    axes.fill_between(
+        spread.index, spread["min"], spread["max"], color=line.get_color(), alpha=0.18, linewidth=0
+    )
 
 
 def value_ticks(axes: Axes, values: Sequence[float]) -> None:

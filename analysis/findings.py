@@ -40,7 +40,11 @@ class Interval:
         if self.n == 0:
             return "not measured"
         mean = f"{self.mean:+.2f} {unit}".rstrip()
-        return f"{mean} (one seed)" if self.n == 1 else f"{mean} [{self.low:+.2f}, {self.high:+.2f}], {self.n} seeds"
+        return (
+            f"{mean} (one seed)"
+            if self.n == 1
+            else f"{mean} [{self.low:+.2f}, {self.high:+.2f}], {self.n} seeds"
+        )
 
 
 def judge(interval: Interval, rule: Rule, margin: float) -> Verdict:

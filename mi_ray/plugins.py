@@ -12,7 +12,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from mi_ray.errors import InputError
+from mi_ray.errors import InputError, unknown
 
 _FORM = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 _INSTALLED = {Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")}
@@ -52,6 +52,7 @@ class Plugin(str):
     """The text `module:function`, with the folder in which the module was found."""
 
     root: Path
+    installed: bool  # part of the environment, which every node has; otherwise the user's own files
 
     @classmethod
     def find(cls, target: str, folder: Path) -> "Plugin":
@@ -60,7 +61,7 @@ class Plugin(str):
         for root in (folder, Path.cwd(), *(Path(entry).absolute() for entry in sys.path)):
             if _module_file(root, module):
                 plugin = cls(target)
-                plugin.root = root
+                plugin.root, plugin.installed = root, root in _INSTALLED
                 return plugin
         raise InputError(
             f"Plug-in {target!r}: no module {module!r} in {folder} or on the Python path. "
@@ -80,10 +81,6 @@ class Plugin(str):
         depth = module.count(".") + (Path(file).name == "__init__.py")
         return cls.find(f"{module}:{name}", Path(file).absolute().parents[depth])
 
-    @property
-    def installed(self) -> bool:
-        return self.root in _INSTALLED
-
     def sources(self) -> dict[str, Path]:
         """The module, and whatever it imports from the same folder, by module name."""
         found: dict[str, Path] = {}
@@ -99,6 +96,22 @@ class Plugin(str):
                 if not self.installed:
                     waiting += _imported_by(path, list(path.relative_to(self.root).parts[:-1]))
         return found
+
+    def files(self) -> dict[str, bytes]:
+        """The sources by relative path, to send to a node that lacks them."""
+        paths = [] if self.installed else self.sources().values()
+        return {path.relative_to(self.root).as_posix(): path.read_bytes() for path in paths}
+
+    def check(self) -> None:
+        """Refuses a name that the module's text never mentions, without running the module."""
+        module, _, name = self.partition(":")
+        if (path := self.sources().get(module)) is None or self.installed:
+            return
+        text = path.read_text(errors="replace")
+        if "import *" not in text and not re.search(rf"\b{re.escape(name.split('.')[0])}\b", text):
+            raise unknown(
+                f"function in {path}:", name, re.findall(r"^(?:def|class) (\w+)", text, re.MULTILINE)
+            )
 
     def digest(self) -> str:
         hasher = hashlib.sha256()
@@ -120,7 +133,9 @@ class Plugin(str):
         try:
             function = resolve(self)
         except Exception as error:
-            raise InputError(f"Plug-in {str(self)!r} does not load: {error!r}. Mend its code or name.") from error
+            raise InputError(
+                f"Plug-in {str(self)!r} does not load: {error!r}. Mend its code or name."
+            ) from error
         finally:
             # It stays on the path, last, for imports made when the function is called.
             sys.path.remove(str(self.root))

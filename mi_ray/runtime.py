@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+CUDA_CONTEXT_BYTES = 2**29  # what a process takes on a card beyond its tensors
+
 
 @dataclass(frozen=True)
 class Runtime:
@@ -39,6 +41,13 @@ class Runtime:
         if self.device.type == "cuda":
             return torch.cuda.get_device_properties(self.device).total_memory * self.memory_share / 4
         return 2**29
+
+    def cap_memory(self) -> None:
+        """Ray only counts shares of a card; this makes a trial fail rather than take a neighbour's memory."""
+        if self.device.type == "cuda":
+            total = torch.cuda.get_device_properties(self.device).total_memory
+            share = max(self.memory_share - CUDA_CONTEXT_BYTES / total, self.memory_share / 2)
+            torch.cuda.set_per_process_memory_fraction(1.0 if self.memory_share >= 1 else share, self.device)
 
     def describe(self) -> dict[str, Any]:
         on_card = self.device.type == "cuda"

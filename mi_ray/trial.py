@@ -33,6 +33,13 @@ class TrialContext:
     on_progress: Callable[[str, float], None] | None = None
     on_epoch: Callable[[int, float], None] | None = None  # set when a scheduler may stop the trial early
     warnings: list[str] = field(default_factory=list)
+    epoch_scores: dict[int, float] = field(default_factory=dict)
+
+    def score_epoch(self, epoch: int, score: Callable[[], float]) -> None:
+        """Tells the scheduler, if there is one, how well training goes. Higher is better."""
+        if self.on_epoch is not None:
+            self.epoch_scores[epoch] = score()
+            self.on_epoch(epoch, self.epoch_scores[epoch])
 
     def progress(self, stage: str, share_done: float) -> None:
         """Cheap enough to call at every step."""

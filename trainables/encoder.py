@@ -34,8 +34,8 @@ def _train(
     def after_epoch(epoch: int, _: History) -> None:
         if epoch in kept_epochs:
             shelf.put(encoder, epoch)
-        if context.on_epoch is not None and epoch < config.train.epochs:
-            context.on_epoch(epoch, quick_score(encoder, data, config, context.runtime))
+        if epoch < config.train.epochs:
+            context.score_epoch(epoch, lambda: quick_score(encoder, data, config, context.runtime))
 
     losses = training.run(context, after_epoch).losses
     last = losses[-max(1, min(1000, len(losses) // 10)) :]
@@ -46,6 +46,9 @@ def _train(
         "batch_size": training.pairs.batch_size,
         "precision": context.runtime.precision(config.train.precision),
     }
+    if context.storage is not None:
+        summary["sample_pairs"] = f"samples/{context.shared_id}.png"
+        context.storage.write(summary["sample_pairs"], training.sample_pairs())
     shelf.put_summary(summary)
     return summary
 
@@ -97,6 +100,7 @@ def run(config: EncoderTrial, context: TrialContext | None = None) -> Outcome:
         for row in outcome.rows:
             row |= _training_columns(config, summary, row["n_classes"])
         outcome.curves["train"] = summary["curve"]
+        outcome.artifacts |= {name: summary[name] for name in summary.keys() & {"sample_pairs"}}
         outcome.info |= {"precision": summary["precision"], "reused_encoder": reused}
     elif config.is_control:
         shelf.put(encoder, 0)

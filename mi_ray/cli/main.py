@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from mi_ray.cli import compare, correlate, evaluate, export_encoder
+from mi_ray.cli import compare, correlate, evaluate, export_encoder, results, run, sweeps
 from mi_ray.errors import InputError
 from mi_ray.text import for_terminal
 
@@ -18,7 +18,12 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-# One line per command.
+app.command()(run.run)
+app.command("list")(sweeps.list_sweeps)
+app.command()(sweeps.new)
+app.command()(results.status)
+app.command()(results.report)
+app.command()(results.export)
 app.command()(correlate.correlate)
 app.command()(evaluate.evaluate)
 app.command()(compare.compare)
@@ -36,7 +41,7 @@ class _TerminalFormatter(logging.Formatter):
         return prefix + for_terminal(record.getMessage())
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main(arguments: Sequence[str] | None = None, sweep: object = None) -> None:
     """Exits with 0 when done, 1 if a trial failed, 2 on bad input and 130 when interrupted."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_TerminalFormatter())
@@ -44,7 +49,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.INFO)
     try:
-        app(args=arguments, prog_name="mi-ray")
+        app(args=arguments, prog_name="mi-ray", obj=sweep)
     except InputError as error:
         print(f"Error: {for_terminal(error)}", file=sys.stderr)
         sys.exit(2)
+    except OSError as error:  # a full disk, above all; whatever was stored is whole
+        print(f"Error: {for_terminal(error)}. Mend that, and run the same command again.", file=sys.stderr)
+        sys.exit(1)

@@ -14,29 +14,34 @@ class Measure:
     """`function(features)`, or `function(features, task)` if it needs labels, returns named columns."""
 
     function: str
+    columns: tuple[str, ...]  # the numbers that trials are ranked by; it may return more
     needs_labels: bool = False
     version: int = 1  # raise it with a correction: stored trials are then measured again
 
 
 MEASURES = {
-    "probe": Measure("mi_ray.metrics.probes:probe_accuracy", needs_labels=True),
-    "low_shot": Measure("mi_ray.metrics.probes:low_shot_accuracy", needs_labels=True),
-    "knn": Measure("mi_ray.metrics.neighbours:knn_accuracy", needs_labels=True),
-    "mi_class": Measure("mi_ray.metrics.information:mi_class", needs_labels=True),
-    "mi_simclr": Measure("mi_ray.metrics.information:mi_simclr"),
-    "alignment": Measure("mi_ray.metrics.geometry:alignment"),
-    "uniformity": Measure("mi_ray.metrics.geometry:uniformity"),
-    "tolerance": Measure("mi_ray.metrics.geometry:tolerance", needs_labels=True),
-    "linear_cka": Measure("mi_ray.metrics.geometry:linear_cka", needs_labels=True),
-    "rankme": Measure("mi_ray.metrics.spectrum:rankme"),
-    "lidar": Measure("mi_ray.metrics.spectrum:lidar"),
-    "collapse": Measure("mi_ray.metrics.spectrum:collapse"),
+    "probe": Measure(
+        "mi_ray.metrics.probes:probe_accuracy", ("accuracy", "balanced_accuracy"), needs_labels=True
+    ),
+    "low_shot": Measure("mi_ray.metrics.probes:low_shot_accuracy", ("low_shot_accuracy",), needs_labels=True),
+    "knn": Measure("mi_ray.metrics.neighbours:knn_accuracy", ("knn_accuracy",), needs_labels=True),
+    "mi_class": Measure("mi_ray.metrics.information:mi_class", ("mi_class_bits",), needs_labels=True),
+    "mi_simclr": Measure("mi_ray.metrics.information:mi_simclr", ("mi_simclr_bits",)),
+    "alignment": Measure("mi_ray.metrics.geometry:alignment", ("alignment",)),
+    "uniformity": Measure("mi_ray.metrics.geometry:uniformity", ("uniformity",)),
+    "tolerance": Measure("mi_ray.metrics.geometry:tolerance", ("tolerance",), needs_labels=True),
+    "linear_cka": Measure("mi_ray.metrics.geometry:linear_cka", ("linear_cka",), needs_labels=True),
+    "rankme": Measure("mi_ray.metrics.spectrum:rankme", ("rankme",)),
+    "lidar": Measure("mi_ray.metrics.spectrum:lidar", ("lidar",)),
+    "collapse": Measure("mi_ray.metrics.spectrum:collapse", ()),
 }
 
 
 class CriticConfig(Section):
     batch_size: int = Field(256, ge=2, le=8192, description="Pairs per batch, K. MI cannot exceed log(2K−1).")
-    epochs: float = Field(30, gt=0, description="Most passes over the training rows (but at least 300 steps).")
+    epochs: float = Field(
+        30, gt=0, description="Most passes over the training rows (but at least 300 steps)."
+    )
     steps: int | None = Field(None, ge=1, description="Most steps, in place of `epochs`.")
     patience: int = Field(4, ge=0, description="Validation checks without a gain before stopping; 0: never.")
     temperature: float = Field(0.1, gt=0, description="Divides the cosine similarity.")

@@ -17,7 +17,9 @@ def flatten(settings: Mapping[str, Any], is_leaf: Callable[[Any], bool] = lambda
     flat: dict[str, Any] = {}
     for key, value in settings.items():
         nested = isinstance(value, Mapping) and not is_leaf(value)
-        inner = {f".{name}": item for name, item in flatten(value, is_leaf).items()} if nested else {"": value}
+        inner = (
+            {f".{name}": item for name, item in flatten(value, is_leaf).items()} if nested else {"": value}
+        )
         for suffix, item in inner.items():
             if f"{key}{suffix}" in flat:
                 raise InputError(f"The key '{key}{suffix}' is given twice. Remove one.")
@@ -41,6 +43,8 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
         place = nested
         for section in sections:
             inner = place.get(section)
+            if not (inner is None or isinstance(inner, Mapping)):
+                raise InputError(f"{section} is given whole, as {inner!r}, so {key} cannot be set too.")
             place[section] = dict(inner) if isinstance(inner, Mapping) else {}
             place = place[section]
         place[last] = nest(value) if isinstance(value, Mapping) else value
@@ -66,13 +70,17 @@ def fields_of(kind: type[Section], prefix: str = "") -> Iterator[tuple[str, Any]
 
 def resolve_config(kind: type[S], flat: Mapping[str, Any]) -> S:
     """Builds a config from dotted keys, or refuses with the key, the cause and the nearest valid key."""
+    return validated(kind, nest(flat))
+
+
+def validated(kind: type[S], nested: Mapping[str, Any]) -> S:
     try:
-        return kind.model_validate(nest(flat))
+        return kind.model_validate(nested)
     except ValidationError as errors:
         error = min(errors.errors(), key=lambda item: item["type"] != "extra_forbidden")
         key = ".".join(part for part in error["loc"] if isinstance(part, str) and "[" not in part)
         if error["type"] == "extra_forbidden":
-            given = next((name for name in flat if name.startswith(f"{key}.")), key)
+            given = next((name for name in flatten(nested) if name.startswith(f"{key}.")), key)
             keys = [name for name, _ in fields_of(kind)]
             same_ending = [name for name in keys if name.endswith(f".{given}")]
             raise unknown("config key", given, same_ending or keys) from None

@@ -68,7 +68,9 @@ class RemoteStorage:
         try:
             self._files, root = fs.FileSystem.from_uri(uri)
         except (OSError, ValueError) as error:
-            raise InputError(f"Cannot open {self.location}: {error}. Check the address and credentials.") from None
+            raise InputError(
+                f"Cannot open {self.location}: {error}. Check the address and credentials."
+            ) from None
         self._root = root.rstrip("/")
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,9 +1,11 @@
 """Makes each step's positive pairs, and trains an encoder on them."""
 
+import io
 from collections.abc import Callable
 from functools import partial
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from mi_ray.config.encoder_trial import EncoderTraining
@@ -64,7 +66,7 @@ class PairStream:
 
 class ContrastiveTraining:
     def __init__(self, encoder: Encoder, config: EncoderTraining, data: ImageSet, runtime: Runtime) -> None:
-        self.config = config
+        self.config, self.device = config, runtime.device
         self.pairs = PairStream(config, data, runtime)
         self.steps = config.train.epochs * self.pairs.steps_per_epoch
         with seeded(runtime.device, config.seed, "head"):
@@ -78,6 +80,19 @@ class ContrastiveTraining:
     def loss_at(self, step: int) -> Tensor:
         self.objective.before_step(step / self.steps)
         return self.objective(*self.pairs(step))
+
+    def sample_pairs(self, count: int = 6) -> bytes:
+        """A PNG of a few positive pairs as training sees them, one pair to a column."""
+        with seeded(self.device, self.config.seed, "samples"):
+            pairs = self.pairs(0)[0].unflatten(0, (2, -1))[:, :count]  # (2, pairs, 3, side, side)
+        small = torch.nn.functional.interpolate(
+            pairs.flatten(0, 1), size=min(pairs.shape[-1], 64), mode="area"
+        )
+        framed = torch.nn.functional.pad(small, (3, 3, 1, 1), value=1.0).unflatten(0, (2, -1))
+        sheet = framed.permute(0, 3, 1, 4, 2).flatten(0, 1).flatten(1, 2).clamp(0, 1)  # (H, W, 3)
+        content = io.BytesIO()
+        Image.fromarray(sheet.mul(255).round().byte().cpu().numpy()).save(content, "png")
+        return content.getvalue()
 
     def run(
         self, context: TrialContext, after_epoch: Callable[[int, History], None] | None = None

@@ -1,0 +1,5 @@
+from mi_ray.analysis.page import Page
+
+
+def build(study) -> Page:
+    return Page("", ["x"])

@@ -1,0 +1,103 @@
+"""A result folder, read into tables."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from mi_ray.store.folder import ResultFolder, TrialState
+from mi_ray.store.manifest import Entry, Manifest
+from mi_ray.store.records import Record
+
+LEADING = ("trial_id", "status", "task", "setting", "arm", "control", "control_id", "seed")
+
+
+def _cell(value: Any) -> Any:
+    return "+".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _identity(entry: Entry) -> dict[str, Any]:
+    columns = {"trial_id": entry.id, "setting": entry.setting, "arm": entry.arm, "control": entry.control}
+    settings = {key: _cell(value) for key, value in entry.config.items()}
+    # An axis that sets a whole section, such as `negatives`, gets a column of its own.
+    settings |= {key: value for key, value in entry.axes.items() if settings.get(key) is None}
+    fingerprints = {f"{key}.fingerprint": value for key, value in entry.data.items()}
+    return columns | {"control_id": entry.control_id} | settings | fingerprints
+
+
+def tidy_table(states: list[TrialState]) -> pd.DataFrame:
+    """One line for each row of each finished trial, and one for each other trial."""
+    lines, settings, measures = [], {}, {}
+    for state in states:
+        identity, record = _identity(state.entry), state.record
+        settings |= identity
+        ending = {
+            "status": state.status,
+            "seconds": record and record.seconds,
+            "error": record and record.error,
+        }
+        for row in (record.rows if record else None) or [{}]:
+            measures |= row
+            lines.append(identity | row | ending)
+    leading = [name for name in LEADING if name != "task" or "task" in measures or not measures]
+    return pd.DataFrame(
+        lines, columns=list(dict.fromkeys([*leading, *settings, *measures, "seconds", "error"]))
+    )
+
+
+@dataclass
+class Study:
+    folder: ResultFolder
+    manifest: Manifest
+    states: list[TrialState]
+
+    @classmethod
+    def read(cls, folder: ResultFolder) -> "Study":
+        manifest = folder.manifest()
+        return cls(folder, manifest, folder.states(manifest.trials))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """Every trial of the latest run, whatever its status: `results.csv`."""
+        return tidy_table(self.states)
+
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        """The rows of the trials that are done."""
+        return self.table[self.table["status"] == "done"].reset_index(drop=True).infer_objects()
+
+    @cached_property
+    def axes(self) -> list[str]:
+        return list(dict.fromkeys(key for entry in self.manifest.trials for key in entry.axes))
+
+    @cached_property
+    def records(self) -> dict[str, Record]:
+        return {
+            state.entry.id: state.record for state in self.states if state.record and state.status == "done"
+        }
+
+    def curve(self, name: str, most: int | None = None) -> pd.DataFrame:
+        """A named curve of the done trials (the first `most`), long, with each trial's place in the sweep."""
+        having = [s for s in self.states if s.record and s.status == "done" and name in s.record.curves]
+        lines = []
+        for state in having[:most]:
+            entry, curve = state.entry, self.records[state.entry.id].curves[name]
+            place = {"trial_id": entry.id, "setting": entry.setting, "seed": entry.config.get("seed", 0)}
+            place |= {"arm": entry.arm, "control": entry.control}
+            place |= {key: entry.axes.get(key, _cell(entry.config.get(key))) for key in self.axes}
+            lines += [
+                place | dict(zip(curve, values, strict=True)) for values in zip(*curve.values(), strict=True)
+            ]
+        return pd.DataFrame(lines)
+
+    def earlier(self) -> pd.DataFrame:
+        """Stored trials that the latest run did not ask for: other settings, data or code."""
+        others = sorted(set(self.folder.stored_ids()) - {entry.id for entry in self.manifest.trials})
+        states = [
+            TrialState(
+                Entry(record.trial_id, "", record.config, data=record.fingerprints), record.status, record
+            )
+            for record in filter(None, map(self.folder.record, others))
+        ]
+        return tidy_table(states).drop(columns=["setting", "arm", "control", "control_id"])

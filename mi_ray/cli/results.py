@@ -1,0 +1,92 @@
+"""`mi-ray status`, `report` and `export`: they read a result folder, also while a sweep writes to it."""
+
+import textwrap
+import zipfile
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mi_ray.cli.output import print_json, print_table, print_text
+from mi_ray.errors import InputError
+
+if TYPE_CHECKING:
+    from mi_ray.analysis.report import Report
+
+Folder = Annotated[str, typer.Argument(metavar="DIR", help="A result folder.")]
+STATUSES = ("done", "running", "failed", "missing")
+LISTED = 40
+
+
+def status(
+    folder: Folder, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
+) -> None:
+    """Count a sweep's trials: done, running, failed, missing."""
+    from mi_ray.store.folder import ResultFolder
+
+    results = ResultFolder(folder)
+    manifest = results.manifest()
+    states = list({state.entry.id: state for state in results.states(manifest.trials)}.values())
+    counts = dict.fromkeys(STATUSES, 0) | Counter(state.status for state in states)
+    earlier = len(set(results.stored_ids()) - {state.entry.id for state in states})
+    header = ["trial_id", "status", "settings", "detail"]
+    rows = [[state.entry.id, state.status, state.entry.label, state.detail] for state in states]
+    if as_json:
+        trials = [dict(zip(header, row, strict=True)) for row in rows]
+        return print_json({"name": manifest.name, **counts, "earlier": earlier, "trials": trials})
+    print_text(f"{manifest.name}: " + ", ".join(f"{count} {name}" for name, count in counts.items()))
+    if earlier:
+        print_text(f"{earlier} more are kept from earlier runs with other settings or data.")
+    if unfinished := sorted(
+        (row for row in rows if row[1] in STATUSES[1:]), key=lambda row: STATUSES.index(row[1])
+    ):
+        print()
+        print_table(header, unfinished[:LISTED])
+        if len(unfinished) > LISTED:
+            print_text(f"and {len(unfinished) - LISTED} more; --json lists them all.")
+
+
+def print_report(report: "Report") -> None:
+    if report.summary is not None:
+        print()
+        print_table(
+            [str(name) for name in report.summary.columns], report.summary.head(LISTED).to_numpy().tolist()
+        )
+    for paragraph in report.headlines:
+        print_text("\n" + textwrap.fill(paragraph, 100))
+    print_text(f"\nReport: {report.path}")
+
+
+def report(folder: Folder) -> None:
+    """Rebuild the tables, figures and report from the stored trials."""
+    from mi_ray.store.folder import ResultFolder
+
+    results = ResultFolder(folder)
+    results.manifest()
+    from mi_ray.analysis.report import write_report
+
+    print_report(write_report(results))
+
+
+def export(
+    folder: Folder,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.zip", help="Default: the folder's name + .zip.")
+    ] = None,
+) -> None:
+    """Write a small archive (configs, results, versions; no weights) for a colleague."""
+    from mi_ray.store.archive import archive
+    from mi_ray.store.folder import MANIFEST, ResultFolder
+    from mi_ray.store.storage import LocalStorage
+
+    results = ResultFolder(folder)
+    content = archive(results)
+    out = (out or Path(f"{Path(results.location).name}.zip")).absolute()
+    if out.exists() and not (zipfile.is_zipfile(out) and zipfile.Path(out, MANIFEST).exists()):
+        raise InputError(f"{out} exists and is not an earlier export. Name another file with --out.")
+    LocalStorage(out.parent).write(out.name, content)
+    print_text(out)
+    typer.echo(
+        "Unzip it into DIR. Then `mi-ray report DIR`, or `mi-ray run DIR/sweep.yaml` to rerun.", err=True
+    )

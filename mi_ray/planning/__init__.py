@@ -1,0 +1,1 @@
+"""From a declared space to checked, identified trials. Imports no torch and no Ray."""

@@ -1,0 +1,143 @@
+"""What a trial reads from outside its config: checked once, fingerprinted, and part of its id."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from mi_ray.config.base import DataFacts, TrialConfig
+from mi_ray.config.data import DataConfig
+from mi_ray.config.encoder import EncoderConfig
+from mi_ray.config.resolve import parts_of, rewrite
+from mi_ray.data.imageset import ImageSet
+from mi_ray.data.sources import open_images
+from mi_ray.errors import InputError
+from mi_ray.models.identity import check_encoder, hub_fingerprint, preferred_input
+from mi_ray.plugins import Plugin
+
+
+def files_in(path: Path) -> dict[str, Path]:
+    """A file, or a folder's visible files, by their names relative to its parent."""
+    if not path.is_dir():
+        return {path.name: path} if path.exists() else {}
+    found = {}
+    for folder, subfolders, names in os.walk(path, followlinks=True):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        for file in (Path(folder, name) for name in names if not name.startswith(".")):
+            found[file.relative_to(path.parent).as_posix()] = file
+    return dict(sorted(found.items()))
+
+
+def stamps(path: Path) -> dict[str, tuple[int, int]]:
+    """Each file's size and time: enough to see whether a path still holds what was fingerprinted."""
+    return {name: (file.stat().st_size, file.stat().st_mtime_ns) for name, file in files_in(path).items()}
+
+
+def short_hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+class Inputs:
+    """Opens each distinct input once, however many trials use it."""
+
+    def __init__(self) -> None:
+        self._images: dict[DataConfig, tuple[ImageSet, DataFacts]] = {}
+        self._fingerprints: dict[Any, str | None] = {}
+        self._sizes: dict[EncoderConfig, tuple[int, float] | None] = {}
+        self.stamps: dict[Path, dict[str, tuple[int, int]]] = {}
+        self.plugins: dict[str, tuple[str, dict[str, bytes]]] = {}  # -> its digest, and its files
+
+    def sized_for_encoder(self, config: TrialConfig) -> TrialConfig:
+        """Checks the encoder. Images without a set size are decoded at the size that its weights expect."""
+        encoder, data = getattr(config, "encoder", None), getattr(config, "data", None)
+        if not isinstance(encoder, EncoderConfig):
+            return config
+        if encoder not in self._sizes:
+            check_encoder(encoder)
+            self._sizes[encoder] = preferred_input(encoder)
+        wanted = self._sizes[encoder]
+        if wanted and isinstance(data, DataConfig) and data.size is None and data.path is not None:
+            crop = data.crop if "crop" in data.model_fields_set else wanted[1]
+            return config.model_copy(
+                update={"data": data.model_copy(update={"size": wanted[0], "crop": crop})}
+            )
+        return config
+
+    def images(self, config: DataConfig) -> ImageSet:
+        if config not in self._images:
+            data = open_images(config)
+            train = data.splits["train"]
+            largest = {task: int(np.bincount(labels[train]).max()) for task, labels in data.labels.items()}
+            self._images[config] = data, DataFacts(data.side, len(train), largest)
+            self.stamps[Path(data.folder)] = stamps(Path(data.folder))
+        return self._images[config][0]
+
+    def facts(self, config: TrialConfig) -> dict[str, DataFacts]:
+        sections = parts_of(config, DataConfig)
+        for section in sections.values():
+            self.images(section)
+        return {key: self._images[section][1] for key, section in sections.items()}
+
+    def prepared(self, config: TrialConfig) -> TrialConfig:
+        """The config that a worker gets. It names the decoded images, so all trials see the same pixels."""
+
+        def to_cache(part: Any, _: str) -> Any:
+            if not isinstance(part, DataConfig):
+                return part
+            entry = {
+                "name": "prepared",
+                "path": Path(self.images(part).folder),
+                "digits": None,
+                "backgrounds": None,
+            }
+            return part.model_copy(update=entry)
+
+        return rewrite(config, to_cache)
+
+    def describe(self, value: Any, key: str, fingerprints: dict[str, str]) -> Any:
+        """What decides the results: the keys that are not at their defaults, with contents for paths."""
+        if isinstance(value, DataConfig | Path | Plugin):
+            fingerprints[key] = self._fingerprint(value, key) or ""
+            return [str(value), fingerprints[key]] if isinstance(value, Plugin) else fingerprints[key]
+        if isinstance(value, dict | tuple):
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            return {str(name): self.describe(item, f"{key}.{name}", fingerprints) for name, item in items}
+        if not isinstance(value, BaseModel):
+            return value
+        described = {}
+        for name, field in type(value).model_fields.items():
+            part = getattr(value, name)
+            if isinstance(part, BaseModel | dict | Path) or part != field.default:
+                described[name] = self.describe(part, f"{key}.{name}".lstrip("."), fingerprints)
+                if described[name] == {} and isinstance(field.default, BaseModel):
+                    del described[name]
+        if isinstance(value, EncoderConfig) and (weights := self._fingerprint(value, key)):
+            described["hub"] = fingerprints[key] = weights
+        return described
+
+    def _fingerprint(self, value: DataConfig | EncoderConfig | Path | Plugin, key: str) -> str | None:
+        if isinstance(value, DataConfig):
+            return self.images(value).fingerprint
+        if value not in self._fingerprints:
+            if isinstance(value, EncoderConfig):
+                self._fingerprints[value] = hub_fingerprint(value)
+            elif isinstance(value, Plugin):
+                value.check()
+                self._fingerprints[value] = value.digest()
+                self.plugins[value] = value.digest(), value.files()
+            else:
+                self._fingerprints[value] = self._hash_files(value, key)
+        return self._fingerprints[value]
+
+    def _hash_files(self, path: Path, key: str) -> str:
+        if not (files := files_in(path)):
+            raise InputError(f"{key}: there is no file at {path}. Give the right path with --set {key}=PATH.")
+        self.stamps[path], hashes = stamps(path), {}
+        for name, file in files.items():
+            with file.open("rb") as content:
+                hashes[name.partition("/")[2]] = hashlib.file_digest(content, "sha256").hexdigest()
+        return short_hash(hashes)

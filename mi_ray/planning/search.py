@@ -1,0 +1,207 @@
+"""A queue whose next job is Optuna's suggestion. It sees validation numbers only."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+from mi_ray.config.measures import MEASURES, MeasureConfig
+from mi_ray.config.resolve import parts_of, resolve_config
+from mi_ray.errors import InputError, unknown
+from mi_ray.planning.axes import Axis, Grid
+from mi_ray.planning.plan import Job, Planner
+from mi_ray.planning.queue import Queue
+from mi_ray.planning.space import Space
+from mi_ray.plugins import resolve
+from mi_ray.store.manifest import Entry
+from mi_ray.store.records import TRAINING_COLUMNS, Record, validation_value
+
+REPEATS = 200  # suggestions in a row that were all tried already: the space is used up
+
+
+def _is_listed(axis: Axis) -> bool:
+    return isinstance(axis, Grid) or axis.kind == "choice"
+
+
+class SearchSpace:
+    """The axes of a search. A listed axis is searched by position, so that its values may be anything."""
+
+    def __init__(self, space: Space, planner: Planner) -> None:
+        assert space.search is not None
+        self.space, self.planner, self.config = space, planner, space.search
+        if len(arms := space.by_arm()) > 1:
+            raise InputError("A search runs in one arm. Choose it with --set arm=NAME.")
+        ((self.arm, self.settings),) = arms.items()
+        self.axes = {key: axis for key, axis in self.settings.items() if isinstance(axis, Axis)}
+        if not self.axes:
+            raise InputError("A search needs something to vary. Add an axis under `sample` or `grid`.")
+        self._choose_measures()
+        first = {key: axis.values[0] for key, axis in self.axes.items()}
+        # Each end of each range, and each listed value, is checked before Ray starts.
+        self.corners = [
+            self.job(first | {key: value}) for key, axis in self.axes.items() for value in axis.values
+        ]
+
+    def _choose_measures(self) -> None:
+        metric = self.config.metric
+        first = {
+            key: value.values[0] if isinstance(value, Axis) else value for key, value in self.settings.items()
+        }
+        config = resolve_config(resolve(self.planner.config_class), first)
+        if not (measure := next(iter(parts_of(config, MeasureConfig).values()), None)):
+            raise InputError("A search needs measures on validation data, which only encoder sweeps have.")
+        columns = [column for chosen in measure.chosen.values() for column in chosen.columns]
+        if not measure.custom and metric not in (*columns, *TRAINING_COLUMNS):
+            raise unknown("search.metric", metric, [*columns, *TRAINING_COLUMNS])
+        tasks = list(measure.tasks or self.planner.inputs.facts(config)["data"].largest_class)
+        if self.config.task is not None and self.config.task not in tasks:
+            raise unknown("search.task", self.config.task, tasks)
+        if not tasks and any(metric in each.columns and each.needs_labels for each in MEASURES.values()):
+            raise InputError(
+                f"search.metric={metric} needs labels, and the data has none. Try lidar or rankme."
+            )
+        if metric not in ("accuracy", *TRAINING_COLUMNS):  # the probe gives val_accuracy anyway
+            self.settings["measure.validation"] = True
+
+    def job(self, varied: dict[str, Any]) -> Job:
+        job, *others = self.planner.jobs([self.space.point(self.arm, self.settings, varied)])
+        if others:
+            raise InputError("A search needs one trial per point. Name one task in train.pairing.")
+        job.entry.searched, job.reports_epochs = varied, self.config.asha
+        return job
+
+    def parameters(self, varied: dict[str, Any]) -> dict[str, Any] | None:
+        """A stored choice as Optuna's parameters; None if it lies outside today's space."""
+        if varied.keys() != self.axes.keys():
+            return None
+        parameters = {}
+        for key, axis in self.axes.items():
+            listed = [str(value) for value in axis.values]
+            if _is_listed(axis) and str(varied[key]) in listed:
+                parameters[key] = listed.index(str(varied[key]))
+            elif not _is_listed(axis) and axis.values[0] <= varied[key] <= axis.values[1]:
+                parameters[key] = varied[key]
+            else:
+                return None
+        return parameters
+
+    def varied(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: axis.values[parameters[key]] if _is_listed(axis) else parameters[key]
+            for key, axis in self.axes.items()
+        }
+
+    def earlier_jobs(self, entries: list[Entry]) -> list[Job]:
+        """The last run's trials that are still points of this search, on the same data."""
+        found = [(entry, self.parameters(entry.searched or {})) for entry in entries]
+        jobs = [(entry, self.job(self.varied(parameters))) for entry, parameters in found if parameters]
+        return [job for entry, job in jobs if job.id == entry.id]
+
+    def distributions(self) -> dict[str, Any]:
+        from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+
+        def of(axis: Axis) -> Any:
+            if isinstance(axis, Grid) or axis.kind == "choice":
+                # Numbers in order are a scale, on which neighbours tell of each other.
+                numbers = [value for value in axis.values if type(value) in (int, float)]
+                ordered = len(numbers) > 2 and list(axis.values) in (sorted(numbers), sorted(numbers)[::-1])
+                count = len(axis.values)
+                return IntDistribution(0, count - 1) if ordered else CategoricalDistribution(range(count))
+            if axis.kind == "integer":
+                return IntDistribution(*axis.values)
+            return FloatDistribution(axis.values[0], axis.values[1], log=axis.kind == "loguniform")
+
+        return {key: of(axis) for key, axis in self.axes.items()}
+
+
+class SearchQueue(Queue):
+    adaptive = True
+
+    def __init__(
+        self,
+        space: SearchSpace,
+        history: list[tuple[Job, Record]],
+        unfinished: list[Job],
+        on_new_job: Callable[[Job], None],
+    ) -> None:
+        import optuna
+
+        super().__init__(unfinished)
+        self._optuna, self._space, self._on_new_job = optuna, space, on_new_job
+        self._history, self._distributions = history, space.distributions()
+        self._seen = {job.id for job in unfinished} | {job.id for job, _ in history}
+        self._asked: dict[str, Any] = {}
+        self.gpu_gib = max(job.gpu_gib for job in space.corners)
+        config = space.config
+        self._budget = config.trials or (math.inf if config.minutes else 20)
+        self._deadline = time.monotonic() + 60 * (config.minutes or math.inf)
+        self.total = None if config.minutes else max(int(self._budget) - len(history), len(unfinished))
+
+        seed = config.seed + 1000 * len(self._seen)  # a resumed search must not draw its first points again
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        sampler = (
+            optuna.samplers.RandomSampler(seed)
+            if config.algorithm == "random"
+            else optuna.samplers.TPESampler(n_startup_trials=8, seed=seed, constant_liar=True)
+        )
+        self._study = optuna.create_study(direction="maximize", sampler=sampler)
+        for job, record in history:
+            self._tell(job, record)
+
+    def _may_suggest(self) -> bool:
+        return len(self._seen) < self._budget and (time.monotonic() < self._deadline or not self._seen)
+
+    @property
+    def exhausted(self) -> bool:
+        return super().exhausted and not self._may_suggest()
+
+    def take(self) -> Job | None:
+        if not self._ready and self._may_suggest():
+            self._suggest()
+        return super().take()
+
+    def _suggest(self) -> None:
+        for _ in range(REPEATS):
+            trial = self._study.ask(self._distributions)
+            job = self._space.job(self._space.varied(trial.params))
+            if job.id not in self._seen:
+                self._seen.add(job.id)
+                self._asked[job.id] = trial
+                self._on_new_job(job)
+                self.put_back([job])
+                return
+            self._study.tell(trial, state=self._optuna.trial.TrialState.FAIL)  # TPE ignores these
+        self._budget = 0
+
+    def ended(self, job: Job, record: Record | None) -> None:
+        super().ended(job, record)
+        if record is not None:
+            self._tell(job, record)
+
+    def _tell(self, job: Job, record: Record) -> None:
+        if (trial := self._asked.pop(job.id, None)) is None:
+            self._study.enqueue_trial(self._space.parameters(job.entry.searched or {}) or {})
+            trial = self._study.ask(self._distributions)
+        config = self._space.config
+        value = validation_value(record, config.metric, config.task)
+        if value is not None:
+            self._study.tell(trial, value if config.maximise else -value)
+            return
+        # TPE ranks pruned trials below finished ones, by how far they got; failed ones then come last.
+        scores = record.curves.get("quick_score", {"epoch": [], "score": []})
+        for epoch, score in zip(scores["epoch"], scores["score"], strict=True):
+            trial.report(score, epoch)
+        self._study.tell(trial, state=self._optuna.trial.TrialState.PRUNED)
+
+    def early_stopping(self) -> dict[str, Any] | None:
+        config = self._space.config
+        earlier = {
+            job.id: record.curves["quick_score"]
+            for job, record in self._history
+            if "quick_score" in record.curves
+        }
+        return (
+            {"grace": config.grace, "reduction": config.reduction, "earlier": earlier}
+            if config.asha
+            else None
+        )

@@ -1,0 +1,25 @@
+"""A small archive of a result folder: enough to rebuild the report or rerun the sweep."""
+
+import io
+import zipfile
+
+from mi_ray.store.folder import MANIFEST, ResultFolder
+
+TOP_FILES = (MANIFEST, "sweep.yaml", "best.yaml", "results.csv")
+
+
+def archive(folder: ResultFolder) -> bytes:
+    """A zip of the latest run's configs, records and plug-in code. No weights and no data set."""
+    names = [*TOP_FILES, *(f"trials/{entry.id}.json" for entry in folder.manifest().trials)]
+    names += [f"samples/{name}" for name in folder.storage.list("samples")]
+    names += (folder.storage.read("plugins.txt") or b"").decode().splitlines()
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as bundle:
+        for name in dict.fromkeys(names):
+            if (
+                ".." not in name
+                and not name.startswith("/")
+                and (stored := folder.storage.read(name)) is not None
+            ):
+                bundle.writestr(name, stored)
+    return content.getvalue()

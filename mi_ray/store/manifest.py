@@ -1,0 +1,63 @@
+"""`study.json`: which trials the folder's latest run asked for."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+FORMAT = 1
+
+
+@dataclass
+class Entry:
+    id: str
+    setting: str  # shared by the seeds of one setting
+    config: dict[str, Any]  # every key, dotted
+    arm: str | None = None
+    axes: dict[str, Any] = field(default_factory=dict)  # swept key -> its value, as tables show it
+    control: bool = False
+    control_id: str | None = None  # the untrained trial that this one is compared with
+    versions: dict[str, int] = field(default_factory=dict)
+    data: dict[str, str] = field(default_factory=dict)  # config section -> fingerprint
+    searched: dict[str, Any] | None = None  # the search's own choice for each axis
+
+    @property
+    def label(self) -> str:
+        parts = ["untrained"] if self.control else [self.arm] if self.arm else []
+        shown = {
+            key: f"{value:.4g}" if isinstance(value, float) else value for key, value in self.axes.items()
+        }
+        parts += [f"{key}={value}" for key, value in shown.items()]
+        return " ".join([*parts, f"seed={self.config.get('seed', 0)}"])
+
+
+@dataclass
+class Manifest:
+    name: str
+    question: str = ""
+    trainable: str = "encoder"
+    report: str = "general"
+    preset: str | None = None
+    search: dict[str, Any] | None = None
+    data: dict[str, dict[str, Any]] = field(default_factory=dict)  # fingerprint -> source, sizes, notes
+    trials: list[Entry] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Any]:
+        """Settings that all trials have in common are written once."""
+        common = dict(self.trials[0].config) if self.trials else {}
+        for trial in self.trials:
+            common = {key: value for key, value in common.items() if trial.config.get(key, ...) == value}
+        trials = [
+            vars(trial) | {"config": {key: value for key, value in trial.config.items() if key not in common}}
+            for trial in self.trials
+        ]
+        keys = list(dict.fromkeys(key for trial in self.trials for key in trial.config))
+        return {"format": FORMAT, **vars(self), "keys": keys, "config": common, "trials": trials}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Manifest":
+        trials = []
+        for trial in stored["trials"]:
+            config = stored["config"] | trial["config"]
+            trials.append(
+                Entry(**trial | {"config": {key: config[key] for key in stored["keys"] if key in config}})
+            )
+        return cls(**{key: stored[key] for key in asdict(cls("")) if key != "trials"}, trials=trials)

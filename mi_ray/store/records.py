@@ -1,0 +1,51 @@
+"""`trials/ID.json`: what one finished trial found, and what ran."""
+
+import json
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from mi_ray.store.manifest import FORMAT
+from mi_ray.text import for_json
+
+OUT_OF_MEMORY = "Out of GPU memory"  # how the error of such a trial begins
+TRAINING_COLUMNS = ("train_loss", "mi_train_bits")
+
+
+@dataclass
+class Record:
+    trial_id: str
+    status: Literal["done", "failed", "stopped"]
+    config: dict[str, Any]
+    versions: dict[str, int] = field(default_factory=dict)
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    curves: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
+    info: dict[str, Any] = field(default_factory=dict)
+    artifacts: dict[str, str] = field(default_factory=dict)
+    environment: dict[str, Any] = field(default_factory=dict)  # device, threads, package versions
+    warnings: list[str] = field(default_factory=list)
+    error: str | None = None
+    traceback: str | None = None
+    transient: bool = False  # the machine failed, not the trial: the next run tries it again unasked
+    seconds: float | None = None
+    finished: str | None = None
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(for_json({"format": FORMAT, **vars(self)}), allow_nan=False).encode()
+
+
+def validation_value(record: Record, metric: str, task: str | None = None) -> float | None:
+    """A finished trial's `metric` without a look at the test images. Training figures need no such twin."""
+    row = next((row for row in record.rows if task in (None, row.get("task"))), {})
+    value = row.get(metric if metric in TRAINING_COLUMNS else f"val_{metric}")
+    return float(value) if record.status == "done" and value is not None and math.isfinite(value) else None
+
+
+def best_on_validation(records: list[Record], search: dict[str, Any]) -> Record | None:
+    """A search's winner; of equals, the earliest."""
+    values = [(validation_value(record, search["metric"], search["task"]), record) for record in records]
+    scored = [
+        (value if search["maximise"] else -value, record) for value, record in values if value is not None
+    ]
+    return max(scored, key=lambda pair: pair[0])[1] if scored else None

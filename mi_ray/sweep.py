@@ -1,0 +1,152 @@
+"""`Sweep`: a named search space, its presets, and the report that answers its question."""
+
+import logging
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from mi_ray.catalog import built_in_reports, built_in_sweeps
+from mi_ray.config.base import absolute_path
+from mi_ray.config.resolve import validated
+from mi_ray.driver import Run
+from mi_ray.errors import InputError, unknown
+from mi_ray.planning.space import Layer, Space
+from mi_ray.planning.sweep_file import read_sweep_file
+from mi_ray.plugins import resolve
+from mi_ray.store.manifest import Manifest
+from mi_ray.trainables import TRAINABLES
+from mi_ray.tune.launch import Launch
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PRESETS = ("smoke", "laptop", "paper")
+OWN_KEYS = ("name", "question", "extends", "trainable", "report", "presets")
+logger = logging.getLogger("mi_ray")
+
+
+def _layer(keys: Mapping[str, Any], valid: Sequence[str] = ()) -> Layer:
+    for key in keys:
+        if key not in Layer.model_fields:
+            raise unknown("sweep key", key, [*valid, *Layer.model_fields])
+    return validated(Layer, keys)
+
+
+class Sweep:
+    """Takes the keys of a sweep file: `base`, `grid`, `sample`, `samples`, `arms`, `variables`, `seeds`,
+    `control` and `search`. Values may be Ray Tune's `grid_search`, `choice`, `uniform` and `loguniform`.
+    """
+
+    def __init__(
+        self,
+        name: str = "sweep",
+        base: Mapping[str, Any] | None = None,
+        grid: Mapping[str, Any] | None = None,
+        seeds: int | Sequence[int] | None = None,
+        *,
+        question: str | None = None,
+        extends: "str | Sweep | None" = None,
+        trainable: str | None = None,
+        report: str | None = None,
+        presets: Mapping[str, Mapping[str, Any]] | None = None,
+        **keys: Any,
+    ) -> None:
+        self.name = str(name)
+        self.parent = extends if extends is None or isinstance(extends, Sweep) else Sweep.load(str(extends))
+        self.question: str = str(question or (self.parent.question if self.parent else "")).strip()
+        self.trainable: str = str(trainable or (self.parent.trainable if self.parent else "encoder"))
+        self.report: str = str(report or (self.parent.report if self.parent else "general"))
+        if self.trainable not in TRAINABLES:
+            raise unknown("trainable", self.trainable, TRAINABLES)
+        if self.report not in built_in_reports():
+            raise unknown("report", self.report, built_in_reports())
+        self.layer = _layer({"base": base, "grid": grid, "seeds": seeds, **keys}, OWN_KEYS)
+        presets = presets or {}
+        if not (isinstance(presets, Mapping) and all(isinstance(keys, Mapping) for keys in presets.values())):
+            raise InputError("`presets` should map each preset's name to keys such as `base` and `grid`.")
+        self.presets = {preset: _layer(layer) for preset, layer in presets.items()}
+
+    @classmethod
+    def load(cls, source: str | os.PathLike[str]) -> Self:
+        """A built-in sweep by name, or a YAML file."""
+        if isinstance(source, str) and source in built_in_sweeps():
+            return import_module(f"mi_ray.sweeps.{source}").sweep
+        path = absolute_path(source)
+        if not (path.suffix.lower() in (".yaml", ".yml") or (path.is_file() and path.suffix != ".py")):
+            if path.suffix == ".py":
+                raise InputError(
+                    f"Run a Python sweep as `python {source}`; `mi-ray run` takes a name or YAML."
+                )
+            raise unknown("sweep", str(source), built_in_sweeps())
+        keys = {"name": path.stem} | read_sweep_file(path)
+        if keys.get("extends") is not None and str(keys["extends"]) not in built_in_sweeps():
+            raise unknown("sweep to extend", str(keys["extends"]), built_in_sweeps())
+        return cls(**keys)
+
+    @property
+    def default_out(self) -> Path:
+        return Path("results", re.sub(r"[^\w.-]+", "_", self.name).strip("._")[:100] or "sweep")
+
+    def preset_names(self) -> set[str]:
+        return {"laptop", *self.presets, *(self.parent.preset_names() if self.parent else ())}
+
+    def space(self, preset: str = "laptop") -> Space:
+        space = (self.parent.space(preset) if self.parent else Space()).under(self.layer, above_arms=True)
+        return space.under(self.presets[preset]) if preset in self.presets else space
+
+    def prepare(
+        self,
+        out: str | os.PathLike[str] | None,
+        preset: str,
+        changes: Mapping[str, Any],
+        launch: Launch,
+        retry_failed: bool = False,
+    ) -> Run:
+        """Checks every trial and the folder. `changes` are sweep keys that go on top of all else."""
+        if preset not in self.preset_names():
+            if preset not in PRESETS or self.presets:
+                raise unknown("preset", preset, sorted(self.preset_names()))
+            logger.warning(f"{self.name} has no presets, so it runs as it is written.")
+        space = self.space(preset).under(_layer(changes), above_arms=True)
+        used = preset if len(self.preset_names()) > 1 else None
+        manifest = Manifest(self.name, self.question, self.trainable, self.report, used)
+        return Run(manifest, space, out or self.default_out, launch, retry_failed)
+
+    def run(
+        self,
+        out: str | os.PathLike[str] | None = None,
+        *,
+        preset: Literal["smoke", "laptop", "paper"] | str = "laptop",
+        set: Mapping[str, Any] | None = None,
+        grid: Mapping[str, Any] | None = None,
+        seeds: int | None = None,
+        dry_run: bool = False,
+        retry_failed: bool = False,
+        address: str | None = None,
+        cpus_per_trial: float | None = None,
+        gpus_per_trial: float | None = None,
+        dashboard: bool = True,
+        ray: bool = True,
+        callbacks: Sequence[Any] = (),
+    ) -> "pd.DataFrame":
+        """Runs what `out` lacks, writes the report, and returns `results.csv` as a table.
+
+        Failed trials are rows with the status `failed`. `callbacks` are Ray Tune's, such as its MLflow
+        logger. With `ray=False` the trials run one by one in this process, where a debugger can follow.
+        """
+        launch = Launch(address, cpus_per_trial, gpus_per_trial, dashboard, ray, callbacks)
+        run = self.prepare(out, preset, {"base": set, "grid": grid, "seeds": seeds}, launch, retry_failed)
+        if dry_run:
+            from mi_ray.analysis.study import tidy_table
+
+            return tidy_table(run.states())
+        return run.execute().table
+
+    def main(self) -> None:
+        """Runs this sweep with the options of `mi-ray run`, read from the command line."""
+        # By name: the command line sits above this module, and imports it.
+        resolve("mi_ray.cli.main:main")(["run", self.name, *sys.argv[1:]], sweep=self)

@@ -1,0 +1,120 @@
+"""Runs a queue, with or without Ray, and stops cleanly when asked. Ray is imported only when it starts."""
+
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from mi_ray.data.cache import cache_root
+from mi_ray.errors import InputError
+from mi_ray.planning.queue import Queue
+from mi_ray.store.folder import ResultFolder
+from mi_ray.tune.progress import Progress
+from mi_ray.tune.shipping import Localiser
+from mi_ray.tune.startup import check_address, connected
+
+
+@dataclass(frozen=True)
+class Launch:
+    address: str | None = None
+    cpus_per_trial: float | None = None
+    gpus_per_trial: float | None = None
+    dashboard: bool = True
+    ray: bool = True
+    callbacks: Sequence[Any] = ()
+
+    def check(self) -> None:
+        cpus, gpus = self.cpus_per_trial, self.gpus_per_trial
+        if cpus is not None and not 0 < cpus < 10**6:
+            raise InputError(f"--cpus-per-trial must be above 0, not {cpus:g}.")
+        if gpus is not None and not 0 <= gpus <= 1:
+            raise InputError(
+                f"--gpus-per-trial must be from 0 to 1, not {gpus:g}: a trial uses one card at most."
+            )
+        if not self.ray and (self.address or self.callbacks):
+            raise InputError("An address and callbacks need Ray. Leave out --no-ray.")
+        if self.address not in (None, "local"):
+            check_address(str(self.address))
+
+
+@contextmanager
+def stopping_on_signals() -> Iterator[None]:
+    """The first SIGINT, SIGTERM or SIGHUP raises KeyboardInterrupt; more do not disturb the clean-up."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    stopping = threading.Event()
+
+    def stop(number: int, frame: Any) -> None:
+        if not stopping.is_set():
+            stopping.set()
+            raise KeyboardInterrupt
+
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    numbers += [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []  # nohup
+    before = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        yield
+    except Exception as error:
+        if stopping.is_set():  # a library turned the interrupt into an error of its own
+            raise KeyboardInterrupt from error
+        raise
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler or signal.SIG_DFL)
+    if stopping.is_set():
+        raise KeyboardInterrupt
+
+
+def _run_here(queue: Queue, folder: ResultFolder, progress: Progress, launch: Launch) -> None:
+    import torch
+
+    from mi_ray.execution import execute, keep_freed_memory
+    from mi_ray.runtime import Runtime
+    from mi_ray.trial import TrialContext
+
+    if queue.early_stopping():
+        progress.say("Without Ray, no trial is stopped early.")
+    if launch.gpus_per_trial and not torch.cuda.is_available():
+        raise InputError("--gpus-per-trial asks for a GPU, but torch finds none. Leave it out.")
+    runtime, threads = Runtime.detect("cpu" if launch.gpus_per_trial == 0 else None), torch.get_num_threads()
+    keep_freed_memory()
+    torch.set_num_threads(max(1, int(launch.cpus_per_trial or 1)))
+    try:
+        while (job := queue.take()) is not None:
+            context = TrialContext(
+                runtime, folder.storage, job.id, job.shared_id, partial(progress.update, job)
+            )
+            record = execute(job, context, Localiser(cache_root()))
+            queue.ended(job, record)
+            progress.ended(job, record)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def run_queue(queue: Queue, folder: ResultFolder, progress: Progress, launch: Launch) -> None:
+    progress.total = queue.total
+    if not launch.ray:
+        with stopping_on_signals(), progress:
+            _run_here(queue, folder, progress, launch)
+        return
+    progress.say("Starting Ray…")
+    # Twice, because Ray puts in a SIGTERM handler of its own as it starts.
+    with (
+        stopping_on_signals(),
+        connected(launch.address, launch.dashboard) as connection,
+        stopping_on_signals(),
+    ):
+        from mi_ray.tune.runner import run_on_tune
+
+        if connection.dashboard and launch.dashboard:
+            sign_in = (
+                f"the token {connection.token}" if connection.token else "the cluster's token, if it has one"
+            )
+            progress.say(f"Dashboard: http://{connection.dashboard}/#/cluster  (sign in with {sign_in})")
+        with progress:
+            resources = launch.cpus_per_trial, launch.gpus_per_trial
+            run_on_tune(queue, folder, progress, connection, *resources, launch.callbacks)

@@ -1,0 +1,29 @@
+"""Does a contrastive encoder keep only the information that its positive pairs share?
+
+Lee (2023), section 5.3.3. Each CDP image has a colour, a digit and a position. An encoder is trained
+on pairs that share one of them, or all three, and is then measured on each.
+"""
+
+from mi_ray import Sweep
+from mi_ray.sweeps._presets import CDP_PAPER, LAPTOP, PAPER, SMOKE
+
+sweep = Sweep(
+    name="infomin",
+    question=__doc__,
+    report="infomin",
+    base=LAPTOP | {"train.epochs": 5},
+    grid={"train.pairing": ["class:*"]},  # one pairing for each task of the data
+    seeds=3,
+    control=True,
+    presets={
+        "smoke": {"base": SMOKE, "seeds": 1},
+        "paper": {
+            "base": PAPER | CDP_PAPER,
+            "grid": {"encoder.name": ["resnet18", "resnet50"]},
+            "variables": {"mnist": "data/mnist", "imagenet": "data/imagenet"},
+        },
+    },
+)
+
+if __name__ == "__main__":
+    sweep.main()
