@@ -1,1 +1,1 @@
-"""The default estimator: fits several critics and chooses among them on validation rows."""
+"""The default estimator: several kinds of critic, mixed on validation rows and scored on test rows."""

@@ -1,0 +1,91 @@
+"""Chooses critics on validation rows, then scores rows that neither fitting nor choosing has seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from mi_ray.data.splits import stratified_split
+from mi_ray.mi.auto.bound import ceiling, interpolated_bound, score
+from mi_ray.mi.auto.critic import Critic
+from mi_ray.mi.auto.fold import Fold
+from mi_ray.mi.auto.search import Search
+from mi_ray.mi.auto.side import Side
+from mi_ray.mi.auto.stacking import Stack, mix
+
+_FOLDS = 5
+_MAX_VALIDATION = 3000
+_POOL = 4000  # test rows scored against each other at once
+# Further folds are fitted until so many rows are scored. Neural critics cost too much to refit often.
+_ENOUGH_ROWS, _ENOUGH_ROWS_NEURAL, _MAX_ROWS = 15_000, 1200, 60_000
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    rows: np.ndarray
+    nats: np.ndarray  # the bound, for each of `rows`
+    ceiling: float  # nats
+    crowded: float  # the share of rows whose own pair outweighs all the negatives and the baseline
+    predicted: np.ndarray | None  # the likeliest symbol of y, for each of `rows`
+    details: dict[str, object]
+
+
+def held_out_bound(x: Side, y: Side, *, stratified: bool, seed: int) -> HeldOut:
+    """With `stratified`, y is discrete: every split keeps its shares, and it is also predicted."""
+    n = len(x.symbols)
+    strata = y.symbols if stratified else None
+    share = min(0.2 if n < 5000 else 0.15, _MAX_VALIDATION / n)
+    rest, validation = stratified_split(strata, n, (1 - share, share), seed)
+    parts = stratified_split(None if strata is None else strata[rest], len(rest), [1] * _FOLDS, seed + 1)
+
+    def fold(index: int) -> Fold:
+        test = parts[-1 - index]  # the first part holds the classes of one member, so it comes last
+        return Fold(x, y, np.delete(rest, test), validation, rest[test[:_MAX_ROWS]], seed + index)
+
+    search = Search(fold(0), stratified)
+    stack, is_neural = search.run()
+    rows, nats, ceilings, crowded, predicted = [], [], [], [], []
+    for index in range(_FOLDS):
+        current = fold(index) if index else search.fold
+        critics = {name: search.critic(name, current) for name in stack.weights}
+        for test in np.array_split(current.test, -(-len(current.test) // _POOL)):
+            ratios = {
+                name: score(critic.transposed() if stack.transposed else critic, test, validation)
+                for name, critic in critics.items()
+            }
+            mixed = mix(ratios, stack.weights, next(iter(ratios.values())))
+            rows.append(test)
+            nats.append(interpolated_bound(mixed, stack.alpha))
+            ceilings.append(ceiling(mixed.n, stack.alpha))
+            crowded.append(mixed.own / mixed.n > mixed.others + (1 - stack.alpha) / stack.alpha)
+            if stratified:
+                predicted.append(_predict(critics, stack, current, test))
+        if sum(map(len, rows)) >= (_ENOUGH_ROWS_NEURAL if is_neural else _ENOUGH_ROWS):
+            break
+    details = {
+        "critics": {name: round(weight, 3) for name, weight in stack.weights.items()},
+        "validation_bits": {name: value / np.log(2) for name, value in search.scores.items()},
+        "alpha": stack.alpha,
+        "folds": index + 1,
+        "train_rows": len(search.fold.train),
+        "validation_rows": len(validation),
+    }
+    return HeldOut(
+        np.concatenate(rows),
+        np.concatenate(nats),
+        max(ceilings),
+        float(np.concatenate(crowded).mean()),
+        np.concatenate(predicted) if stratified else None,
+        details,
+    )
+
+
+@torch.no_grad()
+def _predict(critics: dict[str, Critic], stack: Stack, fold: Fold, rows: np.ndarray) -> np.ndarray:
+    """Bayes' rule: p(class | x) is the ratio times p(class)."""
+    examples = np.unique(fold.y.symbols, return_index=True)[1]
+    ratios = sum(
+        stack.weights[name] * critic.ratios(critic.left(rows), critic.right(examples)).numpy()
+        for name, critic in critics.items()
+    )
+    return np.argmax(ratios * np.bincount(fold.y.symbols[fold.train], minlength=len(examples)), axis=1)

@@ -1,0 +1,45 @@
+"""Turns the held-out bound into an estimate with its interval, ceiling and warnings."""
+
+import math
+
+import numpy as np
+from scipy import stats
+
+from mi_ray.mi.auto.crossfit import HeldOut, held_out_bound
+from mi_ray.mi.auto.side import Side
+from mi_ray.mi.result import MIEstimate
+
+_ROWS_PER_CLASS = 10  # with so many on average, distinct rows count as classes
+_LN2 = math.log(2)
+
+
+def estimate_auto(x: Side, y: Side, *, y_is_labels: bool, seed: int) -> MIEstimate:
+    n = len(x.symbols)
+    if not y_is_labels and x.n_symbols < y.n_symbols:
+        x, y = y, x  # MI is symmetric, and only y is ever stratified
+    is_discrete = y_is_labels or y.n_symbols * _ROWS_PER_CLASS <= n
+    # Rare values make the classes' shares in a split unreliable, which costs more than stratifying gains.
+    stratified = y_is_labels or (is_discrete and np.bincount(y.symbols).min() >= _ROWS_PER_CLASS)
+    held_out = held_out_bound(x, y, stratified=stratified, seed=seed)
+
+    nats, ceiling = float(held_out.nats.mean()), held_out.ceiling
+    reach = float(stats.t.ppf(0.975, len(held_out.nats) - 1) * stats.sem(held_out.nats))
+    low, high = nats - reach, nats + reach
+    saturated = held_out.crowded > 0.25
+    if is_discrete:
+        ceiling = min(ceiling, y.entropy)
+        nats, low = min(nats, ceiling), min(low, ceiling)
+        saturated = nats >= ceiling - min(0.05 * ceiling, 0.07)
+    details = {**held_out.details, "test_rows": len(held_out.rows)}
+    if y_is_labels:
+        details |= _accuracies(held_out, y.symbols)
+    return MIEstimate(
+        nats / _LN2, low / _LN2, high / _LN2, "lower_bound", ceiling / _LN2, saturated, "auto", [], details
+    )
+
+
+def _accuracies(held_out: HeldOut, labels: np.ndarray) -> dict[str, float]:
+    truth = labels[held_out.rows]
+    correct, counts = held_out.predicted == truth, np.bincount(truth)
+    recalls = np.bincount(truth, weights=correct)[counts > 0] / counts[counts > 0]
+    return {"accuracy": float(correct.mean()), "balanced_accuracy": float(recalls.mean())}

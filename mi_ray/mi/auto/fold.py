@@ -1,0 +1,73 @@
+"""One division of the rows, and the inputs that critics derive from its training rows."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from mi_ray.mi.auto.screening import screen
+from mi_ray.mi.auto.side import Side, View
+
+T = TypeVar("T")
+MAX_FEATURES = 1100  # a side, in any one critic
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Which features a critic reads: all, those that pass screening, or so many principal components."""
+
+    view: View
+    subset: Literal["all", "screened"] | int
+
+    def __str__(self) -> str:
+        subset = f"{self.subset} components" if isinstance(self.subset, int) else f"{self.subset} columns"
+        return f"{self.view}, {subset}"
+
+
+@dataclass
+class Fold:
+    x: Side
+    y: Side
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+    seed: int
+    _cache: dict[Hashable, Any] = field(default_factory=dict)
+
+    def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
+        if key not in self._cache:
+            self._cache[key] = compute()
+        return self._cache[key]
+
+    def screened(self, view: View) -> tuple[np.ndarray, np.ndarray]:
+        """Masks over the features of x and y. A column's features stay or go together."""
+        columns = self.cached("screened", self._screen)
+        x_mask, y_mask = (
+            np.isin(side.sources(view), kept) for side, kept in zip((self.x, self.y), columns, strict=True)
+        )
+        return x_mask, y_mask
+
+    def features(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
+        """(N, p) and (N, q), for every row."""
+        view, subset = inputs.view, inputs.subset
+        if isinstance(subset, int):
+            x, y = (_reduced(side, view, subset) for side in (self.x, self.y))
+            return x, y
+        x, y = self.x.features(view), self.y.features(view)
+        if subset == "all":
+            return x, y
+        x_mask, y_mask = self.screened(view)
+        return self.cached(inputs, lambda: (x[:, x_mask], y[:, y_mask]))
+
+    def _screen(self) -> list[np.ndarray]:
+        rows = self.train[:20_000]
+        found = screen(self.x.features("levels")[rows], self.y.features("levels")[rows])
+        most = min(MAX_FEATURES, len(self.train) // 8)
+        return [side.sources("levels")[kept[:most]] for side, kept in zip((self.x, self.y), found, strict=True)]
+
+
+def _reduced(side: Side, view: View, count: int) -> np.ndarray:
+    """Labels are never reduced: their classes have no leading directions."""
+    is_labels = len(side.columns) == 1 and bool(side.unordered[0])
+    return side.features(view) if is_labels else side.components(view, count)

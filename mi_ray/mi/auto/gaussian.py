@@ -1,0 +1,122 @@
+"""Closed-form critics: canonical correlations, and class means along the canonical directions."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.special import logsumexp
+
+from mi_ray.mi.auto.critic import CONSTANT, Critic, separable
+from mi_ray.mi.auto.fold import Fold, Inputs
+
+
+@dataclass(frozen=True)
+class Canonical:
+    u: np.ndarray  # (N, k): uncorrelated, of deviation 1
+    v: np.ndarray  # (N, k): column j correlates only with column j of u
+    rho: np.ndarray  # (k,): the correlations to expect on new rows
+
+
+def canonical(fold: Fold, inputs: Inputs, sparse: bool = False) -> Canonical:
+    """Only the directions that stand out from chance. `sparse` first zeroes the weak covariances."""
+    return fold.cached(("canonical", inputs, sparse), lambda: _canonical(fold, inputs, sparse))
+
+
+def _canonical(fold: Fold, inputs: Inputs, sparse: bool) -> Canonical:
+    x, y = fold.features(inputs)
+    n, width = len(fold.train), x.shape[1]
+    if not (width and y.shape[1]):
+        return Canonical(x[:, :0], y[:, :0], np.empty(0))
+    mean, covariance, precision = fold.cached(("moments", inputs), lambda: _moments(x, y, fold.train))
+    if sparse:
+        deviations = np.sqrt(np.diag(covariance))
+        chance = math.sqrt(2 * math.log(len(mean) ** 2) / n) * np.outer(deviations, deviations)
+        covariance = covariance * (np.abs(covariance) >= chance)
+    x_white = whitener(covariance[:width, :width], precision)
+    y_white = whitener(covariance[width:, width:], precision)
+    x_turn, rho, y_turn = np.linalg.svd(x_white.T @ covariance[:width, width:] @ y_white, full_matrices=False)
+    rho = np.minimum(rho, 1 - 1e-10)
+    if sparse:
+        k = int((rho > 1 / math.sqrt(n)).sum())
+    else:
+        p, q = x_white.shape[1], y_white.shape[1]
+        k = _count_above_chance(rho, p, q, n)
+        # Fitted directions look better on their own rows; this is the leave-one-out inflation of the noise.
+        rho = np.sqrt(np.maximum(1 - (1 - rho**2) / max(1 - (p + q - 1) / n, 0.01) ** 2, 0))
+        k = min(k, int((rho > 0).sum()))
+    x_map, y_map = x_white @ x_turn[:, :k], y_white @ y_turn[:k].T
+    u, v = x @ x_map.astype(x.dtype) - mean[:width] @ x_map, y @ y_map.astype(y.dtype) - mean[width:] @ y_map
+    return Canonical(u, v, rho[:k])
+
+
+def _moments(x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The mean, the covariance, and the share of the top variance below which it is rounding error."""
+    dtype = np.float64 if x.shape[1] + y.shape[1] <= 600 else np.float32
+    joint = np.hstack([x[rows], y[rows]], dtype=dtype)
+    mean = joint.mean(axis=0, dtype=float)
+    joint -= mean
+    return mean, (joint.T @ joint).astype(float) / len(rows), 1e-10 if dtype is np.float64 else 1e-5
+
+
+def whitener(covariance: np.ndarray, precision: float = 1e-10) -> np.ndarray:
+    """(d, rank): a map to uncorrelated features of deviation 1."""
+    variances, directions = np.linalg.eigh(covariance)
+    real = variances > max(precision * variances[-1], 1e-14)
+    return directions[:, real] / np.sqrt(variances[real])
+
+
+def _count_above_chance(rho: np.ndarray, p: int, q: int, n: int) -> int:
+    """Wachter's edge for the largest canonical correlation of noise, with a margin for its spread."""
+    for k, correlation in enumerate(rho):
+        a, b = (p - k + 0.5) / n, (q - k + 0.5) / n
+        if a + b >= 1:
+            return k
+        edge = math.sqrt(a * (1 - b)) + math.sqrt(b * (1 - a))
+        if correlation < edge + (1.0 if k == 0 else 0.3) * (1 - edge**2) / math.sqrt(n):
+            return k
+    return len(rho)
+
+
+def gaussian_critic(fold: Fold, inputs: Inputs, sparse: bool = False) -> Critic:
+    """The exact log ratio, were the canonical variates jointly Gaussian."""
+    fit = canonical(fold, inputs, sparse)
+    if not len(fit.rho):
+        return CONSTANT
+    cross = fit.rho / (1 - fit.rho**2)
+    offset = -np.log1p(-(fit.rho**2)).sum() / 2
+
+    def left(rows: np.ndarray) -> np.ndarray:
+        u = fit.u[rows]
+        return np.column_stack([u * cross, offset - u**2 @ (cross * fit.rho) / 2, np.ones(len(u))])
+
+    def right(rows: np.ndarray) -> np.ndarray:
+        v = fit.v[rows]
+        return np.column_stack([v, np.ones(len(v)), -(v**2) @ (cross * fit.rho) / 2])
+
+    return separable(left, right)
+
+
+def class_means_critic(fold: Fold, inputs: Inputs, sharpness: float) -> Critic:
+    """Linear discriminant analysis, for a y of few distinct rows. `sharpness` scales its logits."""
+    u = canonical(fold, inputs).u
+    if not u.shape[1]:
+        return CONSTANT
+    classes = fold.y.symbols[fold.train]
+    counts = np.bincount(classes, minlength=fold.y.n_symbols)
+    means = np.zeros((len(counts), u.shape[1]))
+    np.add.at(means, classes, u[fold.train])
+    means /= np.maximum(counts, 1)[:, None]
+    within = u[fold.train] - means[classes]
+    slopes = np.linalg.solve(within.T @ within / len(within) + 1e-6 * np.eye(u.shape[1]), means.T)  # (k, C)
+    offsets = -(means * slopes.T).sum(axis=1) / 2
+
+    def left(rows: np.ndarray) -> np.ndarray:
+        logits = sharpness * (u[rows] @ slopes + offsets)
+        return logits - logsumexp(logits, b=counts / counts.sum(), axis=1, keepdims=True)
+
+    return Critic(
+        lambda rows: torch.from_numpy(left(rows)).float(),
+        lambda rows: torch.from_numpy(fold.y.symbols[rows]),
+        lambda scores, symbols: scores[:, symbols],
+    )

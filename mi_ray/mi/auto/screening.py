@@ -1,0 +1,47 @@
+"""Finds the features that have anything to do with the other variable."""
+
+import math
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+_WORK = 2e10  # multiplications; wide data is screened on fewer rows
+_FALSE_ALARMS = 0.2  # expected irrelevant features kept
+
+
+def screen(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Feature numbers of x and of y, strongest first. Dependence need not be linear, or monotone."""
+    widths = [side.shape[1] * _n_waves(side) for side in (x, y)]
+    n = min(len(x), 20_000, max(500, int(_WORK / math.prod(widths))))
+    x, y = x[:n], y[:n]
+    x_waves, y_waves = _waves(x), _waves(y)
+    x_strength, y_strength = np.zeros(widths[0]), np.zeros(widths[1])
+    for start in range(0, widths[0], 1024):
+        z = np.abs(x_waves[:, start : start + 1024].T @ y_waves) / math.sqrt(n)  # N(0, 1) if independent
+        x_strength[start : start + 1024] = z.max(axis=1)
+        y_strength = np.maximum(y_strength, z.max(axis=0))
+    threshold = -ndtri(_FALSE_ALARMS / 2 / math.prod(widths))
+    return _keep(x_waves, x_strength, x.shape[1], threshold), _keep(y_waves, y_strength, y.shape[1], threshold)
+
+
+def _n_waves(features: np.ndarray) -> int:
+    return int(np.clip(2048 // features.shape[1], 1, 6))
+
+
+def _waves(features: np.ndarray) -> np.ndarray:
+    """(n, W·F): cosines of each feature. They are bounded, so no outlier can fake a correlation."""
+    angles = (np.pi * ndtr(features)).astype(np.float32)
+    waves = np.hstack([np.cos(k * angles) for k in range(1, _n_waves(features) + 1)])
+    waves -= waves.mean(axis=0)
+    return waves / np.maximum(waves.std(axis=0), 1e-3)
+
+
+def _keep(waves: np.ndarray, strength: np.ndarray, width: int, threshold: float) -> np.ndarray:
+    strength = strength.reshape(-1, width).max(axis=0)
+    order = np.argsort(-strength, kind="stable")
+    found = order[strength[order] > threshold]
+    if len(found) in (0, width):
+        return found
+    # A feature that follows a found one can cancel its noise, though it says nothing alone.
+    related = np.abs(waves[:, found[:256]].T @ waves[:, :width]).max(axis=0) / math.sqrt(len(waves))
+    return order[(strength[order] > threshold) | (related[order] > threshold + 1)]
