@@ -111,8 +111,9 @@ class StaircaseConfig(Section):
 
 
 class BenchmarkCriticConfig(Section):
-    name: Annotated[str, one_of("critic", CRITIC_NAMES), AS_TEXT] = Field(
-        "joint", description="`inner`, `bilinear`, `separable` or `joint`."
+    name: Annotated[str, one_of("critic", (*CRITIC_NAMES, "none")), AS_TEXT] = Field(
+        "joint",
+        description="`inner`, `bilinear`, `separable` or `joint`. KSG and Gaussian trials show `none`.",
     )
     depth: int = Field(2, ge=1, le=64, description="Hidden layers of a separable or joint critic.")
     width: int = Field(256, ge=1, le=16384, description="Units in each hidden layer.")
@@ -149,7 +150,9 @@ class EstimatorTrial(TrialConfig):
     classifier: ClassifierConfig = ClassifierConfig()
 
     @model_validator(mode="after")
-    def _network_suits_the_data(self) -> Self:
+    def _parts_suit_each_other(self) -> Self:
+        if self.critic.name == "none" and self.estimator not in CLASSICAL_NAMES:
+            raise ValueError(f"{self.estimator} needs a critic. Set critic.name=joint")
         if self.through == "encoder" and (self.data.domain != "image" or self.data.width is not None):
             raise ValueError("through=encoder needs square images. Set data.domain=image, and no data.width")
         return self
@@ -157,9 +160,12 @@ class EstimatorTrial(TrialConfig):
     def fitted_to(self, facts: Mapping[str, DataFacts]) -> Sequence[Self]:
         """Settings that this trial does not read are put back to their defaults, so it runs only once."""
         self.data.check_reaches(max(self.staircase.bits))
-        unread = ["critic" if self.estimator in CLASSICAL_NAMES else "classical"]
-        unread += [] if self.through == "encoder" else ["encoder", "classifier"]
-        return [self.model_copy(update={name: type(self).model_fields[name].default for name in unread})]
+        unread: dict[str, Section] = {"classical": ClassicalConfig()}
+        if self.estimator in CLASSICAL_NAMES:
+            unread = {"critic": BenchmarkCriticConfig(name="none")}
+        if self.through != "encoder":
+            unread |= {"encoder": EncoderConfig(), "classifier": ClassifierConfig()}
+        return [self.model_copy(update=unread)]
 
     def shared_part(self) -> "EstimatorTrial | None":
         """A trained encoder serves every estimator and layer; a critic serves all that train alike."""

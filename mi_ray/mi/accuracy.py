@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-RUNAWAY_BITS = 10.0  # a median this far above the truth, or below zero, has diverged
+from mi_ray.mi.names import RUNAWAY_BITS
+
 SETTLED_SHARE = 0.25  # the authors' last 1,000 of 4,000 steps
 SPANS = 10
 CURVE_POINTS = 20

@@ -1,4 +1,4 @@
-"""The names of estimators and critics, for configs and reports, which must not import torch."""
+"""What configs and reports, which must not import torch, know of the estimators and critics."""
 
 from typing import Literal
 
@@ -8,6 +8,7 @@ BOUND_NAMES = ("dv", "nwj", "infonce", "js", "mine", "smile-1", "smile-5", "smil
 CLASSICAL_NAMES = ("ksg", "gaussian")
 ESTIMATOR_NAMES = BOUND_NAMES + CLASSICAL_NAMES
 CRITIC_NAMES = ("inner", "bilinear", "separable", "joint")
+RUNAWAY_BITS = 10.0  # a median this far above the truth, or below zero, has diverged
 
 _CLIMB_JENSEN_SHANNON = ("js", "smile-1", "smile-5", "smile-inf", "fdime")
 

@@ -67,7 +67,7 @@ class Bottleneck(nn.Module):
             for inputs, outputs in ((channels, inner), (inner, channels))
         )
         for layer in (first, last):
-            nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu" if layer is first else "linear")
         self.layers = nn.Sequential(first, nn.ReLU(inplace=True), last)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:

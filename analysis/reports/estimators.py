@@ -1,0 +1,174 @@
+"""Estimators, critics and domains on the staircase."""
+
+import pandas as pd
+
+from mi_ray.analysis.figures import GREY, colour, panels, shared_legend
+from mi_ray.analysis.findings import BITS_MARGIN, Finding, Interval, Rule
+from mi_ray.analysis.page import Block, Page, Plot, Section, Table
+from mi_ray.analysis.reports import known_mi
+from mi_ray.analysis.reports.known_mi import DOMAINS, NAMES, SAME_BITS, more_error, where
+from mi_ray.analysis.study import Study
+from mi_ray.mi.names import CRITIC_NAMES
+
+CLASSIC_BOUNDS = ("dv", "nwj", "infonce", "js", "mine")
+LARGE_BITS = 8
+
+
+def build(study: Study) -> Page:
+    frame = known_mi.levels_of(study, ["critic.name"])
+    errors = _errors(frame)
+    curves = study.curve("staircase")
+    staircases: list[Block] = [
+        _staircase(str(domain), rows, curves) for domain, rows in frame.groupby("domain", sort=False)
+    ]
+    return Page(
+        background=f"{known_mi.DATA} Here the true MI climbs a staircase, and one critic follows it.",
+        answer=[*_best(frame), *_ceilings(frame), known_mi.divergence(frame)],
+        findings=_findings(frame),
+        sections=[
+            Section(
+                "Errors", [Table(errors, f"Bits, averaged over levels and seeds. {known_mi.ERROR}", "errors")]
+            ),
+            Section("Staircases", staircases),
+            known_mi.accuracy_section(frame, {"critic": "critic"}),
+        ],
+        summary=errors,
+        notices=known_mi.truth_notices(frame),
+    )
+
+
+def _errors(frame: pd.DataFrame) -> pd.DataFrame:
+    lines = []
+    for (domain, name, _), rows in frame.groupby(["domain", "estimator", "variant"], sort=False):
+        line = {"data": DOMAINS[str(domain)], "estimator": known_mi.label_of(rows, NAMES[str(name)])}
+        for critic, cases in rows.groupby("critic", sort=False):
+            heading = "error, no critic" if critic == "none" else f"error, {critic}"
+            mark = " (diverged)" if cases["diverged"].any() else ""
+            line[heading] = f"{cases['error_bits'].mean():.2f}{mark}"
+        lines.append(line)
+    return pd.DataFrame(lines).fillna("–")
+
+
+def _best(frame: pd.DataFrame) -> list[str]:
+    sentences = []
+    for domain, rows in frame.groupby("domain", sort=False):
+        cases = [
+            case for _, case in rows.groupby(["estimator", "critic", "variant"]) if not case["diverged"].any()
+        ]
+        ranked = [_described(case) for case in sorted(cases, key=lambda case: case["error_bits"].mean())]
+        if not ranked:
+            sentences.append(f"On {DOMAINS[str(domain)]}, every setting diverged.")
+            continue
+        runners_up = f" Next: {'; '.join(ranked[1:3])}." if len(ranked) > 1 else ""
+        sentences.append(
+            f"On {DOMAINS[str(domain)]}, the lowest mean error is that of {ranked[0]}.{runners_up}"
+        )
+    return sentences
+
+
+def _described(case: pd.DataFrame) -> str:
+    name, critic = known_mi.label_of(case, NAMES[case["estimator"].iloc[0]]), case["critic"].iloc[0]
+    critic = "" if critic == "none" else f" with the {critic} critic"
+    return f"{name}{critic}, {case['error_bits'].mean():.2f} bits"
+
+
+def _ceilings(frame: pd.DataFrame) -> list[str]:
+    if "ceiling_bits" not in frame:
+        return []
+    capped = frame[frame["true_bits"] > frame["ceiling_bits"].astype(float)]
+    return [
+        f"{NAMES[str(name)]} cannot read more than {ceiling:.2f} bits here, whatever the truth. "
+        f"At {rows['true_bits'].max():g} bits, its highest reading was "
+        f"{where(rows, true_bits=rows['true_bits'].max())['mi_bits'].max():.2f}."
+        for (name, ceiling), rows in capped.dropna(subset="mi_bits").groupby(["estimator", "ceiling_bits"])
+    ]
+
+
+def _staircase(domain: str, frame: pd.DataFrame, curves: pd.DataFrame) -> Plot:
+    cases = list(frame.groupby(["estimator", "variant"], sort=False))
+    figure, all_axes = panels(len(cases), size=(2.4, 2.0))
+    top, measures = max(frame["true_bits"].max(), 1), ["mean_bits", "p05_bits", "p95_bits"]
+    for axes, ((name, _), rows) in zip(all_axes, cases, strict=True):
+        for critic, trials in rows.groupby("critic"):
+            points = curves[curves["trial_id"].isin(trials["trial_id"])]
+            line = points[measures].astype(float).groupby(points["level"]).median()
+            shade = colour((*reversed(CRITIC_NAMES), "none").index(str(critic)))
+            axes.plot(line.index, line["mean_bits"], color=shade, label=f"critic: {critic}", linewidth=1.2)
+            axes.fill_between(
+                line.index, line["p05_bits"], line["p95_bits"], color=shade, alpha=0.18, linewidth=0
+            )
+        truth = rows.groupby("level")["true_bits"].mean()
+        axes.stairs(
+            truth, range(len(truth) + 1), baseline=None, color=GREY, linestyle="--", label="stated MI"
+        )
+        axes.set_xticks([level + 0.5 for level in range(len(truth))], [f"{bits:g}" for bits in truth])
+        axes.set(title=known_mi.label_of(rows, NAMES[str(name)]), ylim=(-0.1 * top, 1.4 * top))
+    figure.supylabel("estimate (bits)", fontsize="medium")
+    for axes in all_axes[-4:]:
+        axes.set_xlabel("steps, by stated MI (bits)")
+    shared_legend(figure, columns=6)
+    caption = (
+        f"Estimates on {DOMAINS[domain]}, in the order they were made. Bands hold 90% of single batches; "
+        "lines and bands are medians over seeds. A line that is missing or breaks off has left the plot."
+    )
+    return Plot(f"staircase_{domain}", figure, caption)
+
+
+def _findings(frame: pd.DataFrame) -> list[Finding]:
+    findings = []
+
+    def add(claim: str, section: str, quantity: str, interval: Interval, rule: Rule = "above") -> None:
+        if interval.n:
+            margin = SAME_BITS if rule == "no effect" else BITS_MARGIN
+            findings.append(
+                Finding(claim, f"Lee (2023), section {section}", quantity, interval, rule, margin, "bits")
+            )
+
+    joint = where(frame, critic="joint")
+    large = joint[joint["true_bits"] >= LARGE_BITS]
+    for domain in frame["domain"].unique():
+        rows, on = where(frame, domain=domain), DOMAINS[domain]
+        pair = where(rows, estimator=["nwj", "js"])
+        add(
+            f"For NWJ and JS, the joint critic beats the separable one on {on}.",
+            "4.3.1",
+            "error with the separable critic − with the joint one",
+            more_error(where(pair, critic="separable"), where(pair, critic="joint"), ["estimator"]),
+        )
+        add(
+            f"InfoNCE is robust to the choice of critic on {on}.",
+            "4.3.1",
+            "error with the separable critic − with the joint one",
+            more_error(*(where(rows, estimator="infonce", critic=name) for name in ("separable", "joint"))),
+            "no effect",
+        )
+        others = where(rows, critic="joint", estimator=CLASSIC_BOUNDS)
+        if domain in ("gaussian", "text") and len(others):
+            rival = others.groupby("estimator")["error_bits"].mean().idxmin()
+            add(
+                f"SMILE beats the other estimators on {on}.",
+                "4.3.3",
+                f"error of the best earlier bound ({NAMES[str(rival)]}) − of SMILE-5; joint critic",
+                more_error(where(others, estimator=rival), where(joint, domain=domain, estimator="smile-5")),
+            )
+        if domain in ("image", "text"):
+            add(
+                f"Estimates are more accurate on {on} than on Gaussians.",
+                "4.3.1, figure 4.3",
+                f"error on Gaussians − on {on}; joint critic, all estimators",
+                more_error(where(joint, domain="gaussian"), where(joint, domain=domain), ["estimator"]),
+            )
+            add(
+                f"DV's error at large MI explodes on Gaussians, but not on {on}.",
+                "4.3.1",
+                f"DV's error on Gaussians − on {on}; joint critic, {LARGE_BITS} bits or more",
+                more_error(*(where(large, estimator="dv", domain=name) for name in ("gaussian", domain))),
+            )
+    images = where(large, domain="image")
+    add(
+        "On images with large MI, NWJ and MINE beat SMILE.",
+        "4.3.3",
+        f"error of SMILE-5 − of NWJ and MINE; joint critic, {LARGE_BITS} bits or more",
+        more_error(where(images, estimator="smile-5"), where(images, estimator=["nwj", "mine"])),
+    )
+    return findings
