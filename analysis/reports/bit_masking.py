@@ -4,8 +4,8 @@ import pandas as pd
 
 from mi_ray.analysis.findings import ACCURACY_MARGIN, BITS_MARGIN, Finding, by_seed, judge, paired
 from mi_ray.analysis.page import Block, Notice, Page, Plot, Section, Table
-from mi_ray.analysis.reports import bit_figures as figures
-from mi_ray.analysis.reports import bit_tables as tables
+from mi_ray.analysis.reports import _bit_figures as figures
+from mi_ray.analysis.reports import _bit_tables as tables
 from mi_ray.analysis.study import Study
 from mi_ray.config.bit_trial import QUARTER
 
@@ -193,7 +193,7 @@ def _class_section(studied: pd.DataFrame) -> Section:
     readings = {
         "supported": "so the high-entropy bits hold more of it",
         "contradicted": f"so the high-entropy bits hold no more than {BITS_MARGIN:g} bits more of it",
-        "cannot tell": f"so this run cannot tell whether the high-entropy bits hold more of it",
+        "cannot tell": "so this run cannot tell whether the high-entropy bits hold more of it",
     }
     blocks: list[Block] = [
         "Same-class MI (Lee, 2023) is the information that the codes of two images of one class share, here "

@@ -14,16 +14,16 @@ def test_paper_refuses_without_its_data(tmp_path):
 def test_paper_runs_on_files_in_the_real_formats(tmp_path, monkeypatch):
     monkeypatch.setattr("mi_ray.bits.training.VALIDATION_GAMES", 30)
     monkeypatch.chdir(tmp_path)
-    write_cifar10("cifar")
+    write_cifar10("cifar", test_per_class=6)
     write_mnist("data/mnist")
     write_class_folders("data/colorectal_histology", side=50)
     write_npz("leaves.npz")
     paths = {"data.path": "cifar", "shifted.plant_village": "leaves.npz"}
-    sizes = {"code_length": 8, "k": 3, "seed": 0, "train.epochs": 1, "network.channels": 4, "critic.steps": 1}
+    sizes = {"code_length": 8, "k": 3, "train.epochs": 1, "network.channels": 4, "critic.steps": 1}
     masks = {"mask.games": 12, "mask.fractions": 0.5, "critic.sets": "training"}
-    sweep.run("out", preset="paper", set=paths | sizes | masks, ray=False)
+    sweep.run("out", preset="paper", set=paths | sizes | masks, seeds=1, ray=False)
     rows = pd.read_csv("out/results.csv")
     assert set(rows.status) == {"done"}
     counts = dict(zip(rows.dataset, rows.n_images, strict=True))
-    assert counts == {"cifar10": 40, "mnist": 140, "histology": 20, "plant_village": 40}
+    assert counts == {"cifar10": 60, "mnist": 140, "histology": 20, "plant_village": 40}
     assert set(rows.dropna(subset="mi_class_bits").dataset) == {"cifar10"}

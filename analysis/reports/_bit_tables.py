@@ -6,7 +6,7 @@ import pandas as pd
 
 from mi_ray.analysis.figures import mean_and_spread
 from mi_ray.analysis.findings import by_seed, judge
-from mi_ray.analysis.reports.bit_figures import MASKS, set_titles
+from mi_ray.analysis.reports._bit_figures import MASKS, set_titles
 from mi_ray.bits.theory import loss_threshold
 
 
