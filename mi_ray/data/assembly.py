@@ -96,11 +96,7 @@ def assemble(
         )
     notes += _duplicate_notes(originals, splits, main)
     for task, numbers in labels.items():
-        if len(unseen := np.setdiff1d(numbers, numbers[splits["train"]])):
-            names = a_few(classes[task][number] for number in unseen)
-            notes.append(
-                f"No probe can learn these classes of {task!r}, which have no training image: {names}."
-            )
+        notes += _class_notes(task, numbers, classes[task], splits["train"])
     notes = [clean_name(note) for note in notes]
     for note in notes:
         log.warning("%s: %s", listing.title, note)
@@ -132,6 +128,18 @@ def _make_splits(
     if held_out:
         how = f"tested on its {given[held_out[0][0]]} split, validation cut from train"
     return dict(zip(SPLITS, cut + held_out, strict=True)), how
+
+
+def _class_notes(task: str, numbers: np.ndarray, names: list[str], train: np.ndarray) -> list[str]:
+    causes = {
+        "one image only (a typing error?)": np.flatnonzero(np.bincount(numbers) == 1),
+        "no training image, so no probe can learn them": np.setdiff1d(numbers, numbers[train]),
+    }
+    return [
+        f"These classes of {task!r} have {cause}: {a_few(names[number] for number in found)}."
+        for cause, found in causes.items()
+        if len(found)
+    ]
 
 
 def _duplicate_notes(

@@ -22,7 +22,7 @@ IMAGE_SUFFIXES = (
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 MAX_DEPTH = 32
 _UNREAD_IMAGES = (".heic", ".heif", ".jxl", ".dcm", ".svg", ".psd", ".exr", ".dng", ".cr2", ".nef", ".arw")
-_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found")
 
 
 @dataclass
@@ -137,9 +137,9 @@ def _split_folders(top: Folder, notes: list[str]) -> dict[str, Folder]:
             f"{top.path} has held-out folders but no train/. Add it, or give one of them as the path."
         )
     if "train" not in named or (len(named) == 1 and not named["train"].children):  # a class of trains
-        if len(named) == 1 and (split := next(iter(named.values()))).children:
+        if len(named) == 1 and (lone := next(iter(named.values()))).children:
             raise InputError(
-                f"{split.path} looks like a split, but there is no train/ beside it. Add or rename one."
+                f"{lone.path} looks like a split, but there is no train/ beside it. Add or rename one."
             )
         return {"train": top}
     others = [f"{name}/" for name in top.children if name.lower() not in SPLIT_NAMES]

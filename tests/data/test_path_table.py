@@ -69,6 +69,11 @@ def test_the_column_called_label_is_the_main_task(opened):
     assert opened(table("path,site,label", lambda i: f"{i % 2},{i % 3}")).tasks == ["label", "site"]
 
 
+def test_a_label_that_may_be_mistyped_is_noted(clean, opened):
+    notes = " ".join(opened(clean.read_text().replace("round", "Round", 1)).notes)
+    assert "Round/round" in notes and "(a typing error?): Round" in notes
+
+
 def test_an_edited_label_is_noticed(clean, opened):
     text = clean.read_text()
     assert opened(text).fingerprint != opened(text.replace("round", "square", 1)).fingerprint

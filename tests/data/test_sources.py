@@ -64,7 +64,7 @@ def test_refusals(settings, message):
         open_images(DataConfig(**SMALL | settings))
 
 
-def test_a_key_that_the_source_would_ignore_is_refused():
+def test_a_path_that_the_source_would_ignore_is_refused():
     with pytest.raises(ValidationError, match="name=images"):
         DataConfig(path="photos")
 
