@@ -24,7 +24,6 @@ from mi_ray.runtime import Runtime, seeded
 logger = logging.getLogger("mi_ray")
 
 MEAN = "mean"  # stands in the `data` column for the mean over all sets
-_NOT_MEASURES = ("task", "tasks", "encoder", "data", "seed", "device", "threads", "warnings")
 
 
 def _is_path(value: Any) -> bool:
@@ -65,6 +64,10 @@ def _refuse_repeats(names: list[str]) -> None:
 def _image_sets(data: Any, candidates: list[Candidate]) -> list[Images]:
     if data is None:
         own = {candidate.trial.data() for candidate in candidates if candidate.trial}
+        if len(own) > 1:  # perhaps only decoded differently, as each encoder will be again
+            own = {
+                one if one.path is None else one.model_copy(update={"size": None, "crop": 1.0}) for one in own
+            }
         if len(own) != 1:
             cause = "The trials were trained on different images" if own else "No images are given"
             raise InputError(f"{cause}. Say which to compare on: --data PATH.")
@@ -138,10 +141,10 @@ def _ranked(hits: list[np.ndarray], rows: list[dict[str, Any]]) -> Iterator[dict
         }
 
 
-def _row(name: str, task: str, result: dict[str, Any]) -> dict[str, Any]:
-    measures = {key: value for key, value in result["tasks"][task].items() if key not in _NOT_MEASURES}
+def _row(name: str, task: str, candidate: Candidate, result: dict[str, Any]) -> dict[str, Any]:
+    trial = {"trial": candidate.trial.label} if candidate.trial else {}
     about = {"encoder_info": result["encoder"], "warnings": [*result["warnings"], *result["data"]["notes"]]}
-    return {"data": name, "task": task, "encoder": result["encoder"]["name"], **measures, **about}
+    return {"data": name, "encoder": candidate.name, **result["tasks"][task], **trial, **about}
 
 
 def compare(
@@ -188,7 +191,8 @@ def compare(
         done = _evaluate_all(candidates, images, row_of_configs, runtime)
         hits = {task: np.stack([one.correct[task] for one in done]) for task in done[0].result["tasks"]}
         for task, table in hits.items():
-            rows += _ranked([table], [_row(images.name, task, one.result) for one in done])
+            pairs = zip(candidates, done, strict=True)
+            rows += _ranked([table], [_row(images.name, task, who, one.result) for who, one in pairs])
         main_hits.append(next(iter(hits.values())))
     if len(sets) > 1:
         rows += _ranked(main_hits, [{"data": MEAN, "task": None, "encoder": one.name} for one in candidates])

@@ -39,7 +39,8 @@ class Images:
         self._dataset = None
         self._opened: dict[DataConfig, ImageSet] = {}
         if isinstance(data, DataConfig):
-            self.settings, self.name = flatten({"data": data.model_dump()}), str(data.path or data.name)
+            self.settings = flatten({"data": data.model_dump(exclude_defaults=True)})
+            self.name = str(data.path or data.name)
         elif not isinstance(data, str | os.PathLike):
             self._dataset, self.name = data, type(data).__name__
             if data is None:
@@ -96,8 +97,7 @@ def configure(candidate: Candidate, images: Images, settings: Mapping[str, Any])
             )
         if key in ("encoder.name", "data.path"):
             raise InputError(f"{key} is not a setting here. Give it as the {key.split('.')[0]} argument.")
-    layer = {"encoder.layer": candidate.trial.config.get("encoder.layer")} if candidate.trial else {}
-    config = resolve_config(EncoderTrial, {**images.settings, **layer, **settings, **candidate.settings})
+    config = resolve_config(EncoderTrial, {**images.settings, **candidate.settings_over(settings)})
     candidate.check(config.encoder)
     return config
 
@@ -125,7 +125,7 @@ def run_evaluation(
         seeded(runtime.device, config.seed, "encoder"),
         candidate.frozen(config.encoder, data.side, runtime.device) as encoder,
     ):
-        warnings = candidate.warnings(encoder, config.data)
+        warnings = candidate.warnings(encoder, config.data, data.fingerprint)
         for warning in warnings:
             logger.warning(warning)
         try:

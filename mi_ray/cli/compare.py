@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from mi_ray.cli.evaluate import Device, Settings, is_measure, parse_settings
+from mi_ray.cli.evaluate import Device, Settings, is_measure
 from mi_ray.cli.output import print_json, print_table, print_text
 from mi_ray.text import for_json
 
@@ -41,8 +41,8 @@ def compare(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON list.")] = False,
 ) -> None:
     """Rank encoders on your images, with an interval on each difference from the best."""
-    settings = parse_settings(assignments)
     from mi_ray import comparison
+    from mi_ray.cli.settings import parse_set
 
     table = comparison.compare(
         [*(encoders or ()), *(more or ())],
@@ -51,7 +51,7 @@ def compare(
         prefix=prefix,
         top=top,
         layers=layer or (),
-        settings=settings,
+        settings=parse_set(assignments),
         device=device,
     )
     rows = for_json(table.to_dict("records"))
@@ -78,7 +78,7 @@ def _print(rows: list[dict[str, Any]]) -> None:
     lines = [
         [
             row["rank"],
-            row["encoder"],
+            f"{row['encoder']} ({row['trial']})" if row.get("trial") else row["encoder"],
             f"{row['accuracy']:.1%}",
             "" if row is best else f"{100 * row['difference']:+.1f}",
             ""

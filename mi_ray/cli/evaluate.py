@@ -5,7 +5,6 @@ from typing import Annotated, Any
 import typer
 
 from mi_ray.cli.output import print_json, print_table, print_text
-from mi_ray.errors import InputError
 
 Settings = Annotated[
     list[str] | None,
@@ -17,17 +16,6 @@ Prefix = Annotated[
 Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda:1. Default: a GPU if there is one.")]
 
 _COMPANIONS = ("_low", "_high", "_ceiling", "_saturated", "_kind", "_critic_train")
-
-
-def parse_settings(assignments: list[str] | None) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
-    for assignment in assignments or ():
-        key, equals, value = (part.strip() for part in assignment.partition("="))
-        if not key or not equals:
-            raise InputError(f"--set {assignment}: write it as KEY=VALUE, such as data.limit=5000.")
-        # Values stay text, which the config converts: a layer named 3.10 must not become a number.
-        settings[key] = None if value.lower() in ("", "null", "none") else value.strip("[]")
-    return settings
 
 
 def evaluate(
@@ -50,7 +38,9 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Measure a frozen encoder on your images: probe accuracy, MI in bits, geometry."""
-    settings = parse_settings(assignments)
+    from mi_ray.cli.settings import parse_set
+
+    settings = parse_set(assignments)
     _refuse_mistyped_name(encoder)
     from mi_ray import evaluation
 

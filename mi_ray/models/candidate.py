@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -34,6 +34,11 @@ class Candidate:
     @classmethod
     def of_trial(cls, trial: StoredEncoder) -> "Candidate":
         return cls(trial.name, trial.encoder_settings(), trial=trial)
+
+    def settings_over(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """The user's settings with this encoder's. A trial is read at its own layer, unless they name one."""
+        layer = {"encoder.layer": self.trial.record.config.get("encoder.layer")} if self.trial else {}
+        return {**layer, **settings, **self.settings}
 
     def as_checkpoint(self, architecture: str | None, prefix: str | None) -> "Candidate":
         """With this architecture and default prefix, if it is another tool's checkpoint file."""
@@ -83,7 +88,7 @@ class Candidate:
                 device
             )
 
-    def warnings(self, encoder: Encoder, data: DataConfig) -> list[str]:
+    def warnings(self, encoder: Encoder, data: DataConfig, fingerprint: str) -> list[str]:
         found, backbone = list(encoder.notes), encoder.backbone
         if encoder.weights == "random" and self.module is None:
             tag = next((name for name in identity.timm_names()[1] if name.startswith(f"{self.name}.")), None)
@@ -104,7 +109,7 @@ class Candidate:
                 f"{self.name} is measured after its `{head}` layer. For backbone features, replace that by "
                 "nn.Identity(), or choose a layer."
             )
-        return found + (self.trial.warnings(data) if self.trial else [])
+        return found + (self.trial.warnings(data, fingerprint) if self.trial else [])
 
 
 def _on_device(network: nn.Module, device: torch.device) -> nn.Module:

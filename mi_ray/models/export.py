@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import save
 
 from mi_ray.config.encoder import EncoderConfig
-from mi_ray.config.resolve import resolve_config
+from mi_ray.config.resolve import nest, resolve_config
 from mi_ray.models.build import build_encoder
 from mi_ray.models.candidate import candidate_for
 from mi_ray.models.encoder import Encoder
@@ -37,8 +37,8 @@ def load_encoder(
     `weights` is a checkpoint for the architecture or plug-in that `path_or_name` names.
     """
     candidate = candidate_for(path_or_name)
-    settings = {key.removeprefix("encoder."): value for key, value in candidate.settings.items()}
-    config = resolve_config(EncoderConfig, {"weights": weights} | settings)
+    settings = candidate.settings_over({"encoder.weights": weights})
+    config = resolve_config(EncoderConfig, nest(settings)["encoder"])
     candidate.check(config)
     side, _ = candidate.preferred_input(config) or (_USUAL_SIDE, 1.0)
     with torch.random.fork_rng(devices=[]):

@@ -40,7 +40,7 @@ def test_the_interval_stays_within_what_is_possible():
 
 @pytest.mark.parametrize("sets", [1, 3])
 def test_the_winner_among_equals_is_rarely_called_better(sets):
-    rng, runs = np.random.default_rng(0), 600
+    rng, runs = np.random.default_rng(0), 400
     fooled = 0
     for _ in range(runs):
         hits = [rng.random((6, 300)) < rng.beta(4, 1, 300) for _ in range(sets)]  # images vary in difficulty

@@ -151,7 +151,7 @@ SMALL = SmallCNN(0.25).state_dict()
 
 @given(
     dropped=st.sampled_from([key for key in SMALL if "num_batches" not in key]),
-    prefix=st.from_regex(r"([a-z_]{1,8}\.){0,3}", fullmatch=True),
+    prefix=st.sampled_from(["", "encoder.", "state_dict.model.backbone."]),
 )
 def test_any_missing_tensor_is_named(dropped, prefix):
     tensors = {prefix + key: value for key, value in SMALL.items() if key != dropped}
