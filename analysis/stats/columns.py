@@ -10,8 +10,8 @@ from mi_ray.errors import InputError
 from mi_ray.tables.cells import is_missing, is_number
 from mi_ray.tables.table import column_key
 
-_BOOKKEEPING = {"trial_id", "status", "task", "control", "setting", "seed", "collapsed"}
-_COMPANIONS = {"seconds", "train_steps", "train_loss", "epochs_trained"}
+_BOOKKEEPING = {"trial_id", "status", "task", "setting", "arm", "control", "control_id", "seed"}
+_COMPANIONS = {"seconds", "train_steps", "train_loss", "epochs_trained", "collapsed", "error"}
 _COMPANION_PREFIXES = ("val_", "n_", "bound_")
 _COMPANION_SUFFIXES = (
     *("_low", "_high", "_low_bits", "_high_bits", "_ceiling_bits", "_limit_bits", "_critic_train_bits"),
@@ -76,11 +76,11 @@ def numeric_columns(frame: pd.DataFrame) -> list[str]:
 
 def measure_columns(frame: pd.DataFrame) -> list[str]:
     """The measures of a results table: not its config keys, nor a measure's intervals and ceilings."""
+    others = _BOOKKEEPING | _COMPANIONS | set(_config_columns(frame))
     return [
         name
         for name in numeric_columns(frame)
-        if "." not in name
-        and name not in _BOOKKEEPING | _COMPANIONS
+        if name not in others
         and not name.startswith(_COMPANION_PREFIXES)
         and not name.endswith(_COMPANION_SUFFIXES)
     ]
@@ -88,7 +88,15 @@ def measure_columns(frame: pd.DataFrame) -> list[str]:
 
 def swept_columns(frame: pd.DataFrame) -> list[str]:
     """The config keys of a results table that take more than one value."""
-    return [name for name in frame.columns if "." in name and frame[name].nunique(dropna=False) > 1]
+    keys = [name for name in _config_columns(frame) if not name.endswith(".fingerprint")]
+    return [name for name in keys if frame[name].nunique(dropna=False) > 1]
+
+
+def _config_columns(frame: pd.DataFrame) -> list[str]:
+    """Dotted keys, and top-level ones such as `negatives`, which stand before the data's fingerprint."""
+    names = list(frame.columns)
+    leading = set(names[: names.index("data.fingerprint")] if "data.fingerprint" in names else [])
+    return [name for name in names if ("." in name or name in leading) and name not in _BOOKKEEPING]
 
 
 def stray_text(column: pd.Series) -> str | None:

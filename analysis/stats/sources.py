@@ -85,6 +85,8 @@ def _check(frame: pd.DataFrame, source: str, used: list[str]) -> None:
     if frame.empty:
         raise InputError("It has column names but no rows. It needs one row a model or trial.")
     if columns.is_results(frame):
+        if columns.trained_trials(frame).empty:
+            raise InputError("No trained trial has finished. See `mi-ray status`, and run the sweep again.")
         return
     for name in frame.columns.drop([find_column(frame, name) for name in used]):
         if cell := columns.stray_text(frame[name]):

@@ -98,3 +98,9 @@ def test_refusals(cli, tmp_path, monkeypatch, arguments, message):
     Path("t.csv").write_text("accuracy,x,dirty\n1,1,1\n2,3,OOM\n3,2,2\n")
     status, out, err = cli("correlate", *arguments)
     assert (status, out) == (2, "") and message in err
+
+
+def test_a_sweep_with_no_finished_trial_is_refused(cli, results):
+    pd.read_csv(results / "results.csv").tail(2).to_csv(results / "results.csv")
+    status, _, err = cli("correlate", results)
+    assert status == 2 and "No trained trial has finished" in err

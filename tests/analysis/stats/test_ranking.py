@@ -98,3 +98,5 @@ def test_measure_columns():
     ]
     frame = pd.DataFrame(1.0, index=[0], columns=measures + others).assign(collapsed=False, error="text")
     assert measure_columns(frame) == measures
+    config = pd.DataFrame({"arm": [np.nan], "code_length": [16], "data.fingerprint": ["e6ae"]})
+    assert measure_columns(config.join(frame)) == measures
