@@ -98,7 +98,7 @@ def extract_features(
             chosen = _at_most(data, split, settings.view_images // (2 if split == "val" else 1))
             return encode(chosen, f"{split} views", settings.views, augment).unflatten(0, (len(chosen), -1))
 
-    tasks = [task for task in data.tasks if settings.tasks is None or task in settings.tasks]
+    tasks = settings.tasks_among(data.tasks)
     return Features(
         clean={split: encode(chosen, f"{split} features") for split, chosen in rows.items()},
         labels={task: {split: data.labels[task][chosen] for split, chosen in rows.items()} for task in tasks},

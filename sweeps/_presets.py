@@ -1,43 +1,47 @@
-"""Settings that the chapter 5 sweeps have in common. Each is laid over `LAPTOP`."""
-
-from typing import Any
+"""Settings that the chapter 5 sweeps have in common, as dotted keys. Presets are laid over `LAPTOP`."""
 
 from mi_ray.config.resolve import flatten
 
-Settings = dict[str, Any]
-
-LAPTOP: Settings = {"data.size": 32, "critic.steps": 90, "measure.view_images": 512}
-# For sweeps with many trials: one task, fewer images.
-LAPTOP_MANY: Settings = LAPTOP | {"data.n_train": 4096, "data.n_val": 512}
+LAPTOP = {"data.size": 32, "critic.steps": 90, "measure.view_images": 512}
+LAPTOP_MANY = LAPTOP | {"data.n_train": 4096, "data.n_val": 512}  # for sweeps with many trials
+MAIN_TASK = {"measure.tasks": "main"}
 
 SMOKE = flatten(
     {
         "data": {"n_train": 256, "n_val": 128, "n_test": 128},
-        "train.epochs": 1,
+        "train": {"epochs": 1},
         "critic": {"batch_size": 32, "steps": 10},
         "measure": {"view_images": 32, "views": 2},
     }
 )
 
-# Lee (2023), section 5.2 and appendix A.1. The rate of 0.001 is far below common SimCLR recipes.
-PAPER = flatten(
+# Lee (2023), appendix A.1. The gentle views are those for CDP, whose labels a flip or grey would erase.
+_VIEW_KEYS = [
+    f"augment.{key}" for key in ("crop_scale", "jitter_probability", "flip_probability", "grey_probability")
+]
+GENTLE_VIEWS = dict(zip(_VIEW_KEYS, (0.5, 0.5, 0.0, 0.0), strict=True))
+SIMCLR_VIEWS = dict(zip(_VIEW_KEYS, (0.08, 0.8, 0.5, 0.2), strict=True))
+IMAGENET_VIEWS = {"jitter": 1.0, "crop_scale": 0.2, "blur_kernel": 23}
+
+# Section 5.2. Its rate of 0.001 is far below common SimCLR recipes.
+PAPER_MEASURES = flatten(
+    {
+        "critic": {"steps": None, "epochs": 30, "patience": 0, "hidden": 512, "dim": 128},
+        "measure": {"view_images": 50_000, "views": 4},
+    }
+)
+PAPER = PAPER_MEASURES | flatten(
     {
         "encoder.name": "resnet18",
-        "train": {
-            "optimizer": "sgd",
-            "lr": 0.001,
-            "weight_decay": 1e-4,
-            "warmup": 0.03,
-            "head_hidden": 512,
-            "head_dim": 128,
-        },
+        "train": {"optimizer": "sgd", "lr": 0.001, "weight_decay": 1e-4, "warmup": 0.03},
         "train.epochs": 100,
         "train.batch_size": 256,
-        "critic": {"steps": None, "epochs": 30, "patience": 0, "hidden": 512, "dim": 128},
-        "measure.view_images": 50_000,
+        "train.head_hidden": 512,
+        "train.head_dim": 128,
     }
 )
 
+DATA_PATHS = {name: f"data/{name}" for name in ("mnist", "cifar10", "cifar100", "imagenet", "imagenet100")}
 CDP_PAPER = flatten(
     {
         "data": {
@@ -49,20 +53,14 @@ CDP_PAPER = flatten(
         }
     }
 )
-CIFAR10_PAPER: Settings = {"data.name": "cifar10", "data.path": "${cifar10}", "train.temperature": 0.5}
-
-_IMAGENET_VIEWS = {"jitter": 1.0, "crop_scale": 0.2, "blur_kernel": 23}
+CIFAR10_PAPER = {"data.name": "cifar10", "data.path": "${cifar10}", "train.temperature": 0.5}
 IMAGENET100_PAPER = flatten(
     {
         "data": {"name": "imagenet100", "path": "${imagenet100}", "size": 224},
         "train": {"batch_size": 128, "lr": 0.4, "weight_decay": 2e-5, "warmup": 0.1},
-        "augment": _IMAGENET_VIEWS,
-        "measure.augment": _IMAGENET_VIEWS,
+        "augment": IMAGENET_VIEWS,
+        "measure.augment": IMAGENET_VIEWS,
         "critic.batch_size": 512,
     }
 )
 IMAGENET_PAPER = IMAGENET100_PAPER | {"data.name": "imagenet", "data.path": "${imagenet}"}
-
-DATA_PATHS: Settings = {
-    name: f"data/{name}" for name in ("mnist", "cifar10", "cifar100", "imagenet", "imagenet100")
-}

@@ -5,7 +5,7 @@ on pairs that share one of them, or all three, and is then measured on each.
 """
 
 from mi_ray import Sweep
-from mi_ray.sweeps._presets import CDP_PAPER, LAPTOP, PAPER, SMOKE
+from mi_ray.sweeps._presets import CDP_PAPER, DATA_PATHS, LAPTOP, PAPER, SMOKE
 
 sweep = Sweep(
     name="infomin",
@@ -20,7 +20,7 @@ sweep = Sweep(
         "paper": {
             "base": PAPER | CDP_PAPER,
             "grid": {"encoder.name": ["resnet18", "resnet50"]},
-            "variables": {"mnist": "data/mnist", "imagenet": "data/imagenet"},
+            "variables": DATA_PATHS,
         },
     },
 )

@@ -122,9 +122,7 @@ class EncoderTrial(EncoderTraining):
 
     def fitted_to(self, facts: Mapping[str, DataFacts]) -> Sequence[Self]:
         tasks = list(facts["data"].largest_class)
-        for task in self.measure.tasks or ():
-            if task not in tasks:
-                raise InputError(f"measure.tasks: {unknown('task', task, tasks)}")
+        self.measure.tasks_among(tasks)
         if self.train.pairing.endswith(":*") and tasks:
             each = [
                 self.train.model_copy(update={"pairing": f"{self.train.method}:{task}"}) for task in tasks

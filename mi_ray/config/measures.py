@@ -7,6 +7,7 @@ from pydantic import Field
 
 from mi_ray.config.augment import AugmentConfig
 from mi_ray.config.base import AS_TEXT, LISTED, Section, one_of
+from mi_ray.errors import InputError, unknown
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,9 @@ class MeasureConfig(Section):
     custom: Annotated[
         tuple[Annotated[str, one_of("plug-in (module:function)", (), plugins=True), AS_TEXT], ...], LISTED
     ] = Field((), description="Your own metrics, each `module:function`.")
-    tasks: Annotated[tuple[str, ...], LISTED] | None = Field(None, description="Measure only these tasks.")
+    tasks: Annotated[tuple[str, ...], LISTED] | None = Field(
+        None, description="Measure only these tasks; `main` is the first."
+    )
     every: int = Field(0, ge=0, description="Also measure every N epochs of training; 0: only at the end.")
     validation: bool = Field(False, description="Also take each measure on validation images, as `val_*`.")
     views: int = Field(4, ge=2, le=64, description="Stored augmented views of an image.")
@@ -66,6 +69,17 @@ class MeasureConfig(Section):
     neighbours: int = Field(20, ge=1, description="k of the k-NN accuracy.")
     shots: int = Field(5, ge=1, description="Labelled images per class for the low-shot probe.")
     augment: AugmentConfig = AugmentConfig()
+
+    def tasks_among(self, tasks: list[str]) -> list[str]:
+        wanted = [
+            name
+            for asked in self.tasks or tasks
+            for name in (tasks[:1] if asked == "main" and asked not in tasks else [asked])
+        ]
+        for name in wanted:
+            if name not in tasks:
+                raise InputError(f"measure.tasks: {unknown('task', name, tasks)}")
+        return list(dict.fromkeys(wanted))
 
     @property
     def chosen(self) -> dict[str, Measure]:

@@ -27,15 +27,6 @@ def flatten(settings: Mapping[str, Any], is_leaf: Callable[[Any], bool] = lambda
     return flat
 
 
-def overlay(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Dotted `settings` with dotted `changes` on top. A value for a whole section replaces its keys."""
-    merged = dict(settings)
-    for changed, value in changes.items():
-        merged = {key: item for key, item in merged.items() if not key.startswith(f"{changed}.")}
-        merged[changed] = value
-    return merged
-
-
 def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     for key, value in flat.items():

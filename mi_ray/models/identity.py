@@ -14,7 +14,7 @@ from mi_ray.models.preprocessing import Preprocessing
 from mi_ray.models.recipe import read_header
 from mi_ray.plugins import Plugin
 
-BUILT_IN = {"small_cnn": 1.0, "small_cnn_wide": 2.0}  # name -> width
+BUILT_IN = {"small_cnn": 1.0, "small_cnn_narrow": 0.5, "small_cnn_wide": 2.0}  # name -> width
 _ARCHITECTURE = re.compile(r"\n@register_model\s+def (\w+)")
 _WEIGHTS = re.compile(r"""\n +['"](\w+\.[\w-]+)\*?['"]:""")
 

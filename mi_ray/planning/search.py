@@ -47,13 +47,15 @@ class SearchSpace:
         first = {
             key: value.values[0] if isinstance(value, Axis) else value for key, value in self.settings.items()
         }
-        config = resolve_config(resolve(self.planner.config_class), first)
+        config = resolve_config(
+            resolve(self.planner.config_class), self.space.point(self.arm, first, {}).settings
+        )
         if not (measure := next(iter(parts_of(config, MeasureConfig).values()), None)):
             raise InputError("A search needs measures on validation data, which only encoder sweeps have.")
         columns = [column for chosen in measure.chosen.values() for column in chosen.columns]
         if not measure.custom and metric not in (*columns, *TRAINING_COLUMNS):
             raise unknown("search.metric", metric, [*columns, *TRAINING_COLUMNS])
-        tasks = list(measure.tasks or self.planner.inputs.facts(config)["data"].largest_class)
+        tasks = measure.tasks_among(list(self.planner.inputs.facts(config)["data"].largest_class))
         if self.config.task is not None and self.config.task not in tasks:
             raise unknown("search.task", self.config.task, tasks)
         if not tasks and any(metric in each.columns and each.needs_labels for each in MEASURES.values()):

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from mi_ray.config.base import FromFile, Section
-from mi_ray.config.resolve import flatten, overlay, resolve_config
+from mi_ray.config.resolve import flatten, resolve_config
 from mi_ray.errors import InputError, unknown
 from mi_ray.planning.axes import Axis, Grid, Sampled, as_axis, as_setting, is_axis
 
@@ -93,8 +93,7 @@ class Space:
         changes = _settings(layer.base)
         for axes in (layer.grid, layer.sample):
             for key, value in flatten(axes or {}, is_axis).items():
-                if key in changes:
-                    raise InputError(f"{key} is given both as one value and as an axis. Remove one.")
+                changes.pop(key, None)  # an axis takes the place of a single value
                 changes[key] = as_axis(key, value)
         variables = self.variables | (layer.variables or {})
         for name in changes.keys() & variables.keys():
@@ -113,7 +112,7 @@ class Space:
         if above_arms and layer.arms is None:
             arms = {name: _without(arm, changes) for name, arm in arms.items()}
         return Space(
-            settings=overlay(self.settings, changes),
+            settings=_overlay(self.settings, changes),
             arms=arms,
             variables=variables,
             seeds=self.seeds if layer.seeds is None else layer.seeds,
@@ -126,7 +125,7 @@ class Space:
         """Each arm's settings, with variables filled in. An arm that needs an unset variable is left out."""
         arms: dict[str | None, dict[str, Any]] = {}
         for name, arm in (self.arms or {None: {}}).items():
-            settings = {key: self._filled(value) for key, value in overlay(self.settings, arm).items()}
+            settings = {key: self._filled(value) for key, value in _overlay(self.settings, arm).items()}
             if not any(_is_unset(value) for value in settings.values()):
                 arms[name] = settings
         if not arms:
@@ -169,10 +168,12 @@ class Space:
     def point(
         self, arm: str | None, settings: dict[str, Any], varied: dict[str, Any], turn: int = 0
     ) -> Point:
-        for key, inner in itertools.product(varied, settings):
-            if inner.startswith(f"{key}."):
-                raise InputError(f"{key} is an axis, so {inner} cannot be set. Use --grid {key}=A,B instead.")
-        chosen = settings | varied
+        chosen: dict[str, Any] = {}
+        for key, value in (settings | varied).items():
+            section = key.partition(".")[0]
+            if section != key and not isinstance(varied.get(section, {}), Mapping):
+                raise InputError(f"{section} is an axis, so {key} cannot be set. Use --grid {section}=A,B.")
+            chosen |= flatten({key: value})
         if "seed" not in varied and isinstance(self.seeds, list):
             chosen["seed"] = self.seeds[turn]
         elif turn and str(first := chosen.get("seed", 0)).isdigit():
@@ -202,8 +203,20 @@ def _is_unset(value: Any) -> bool:
     return value is _UNSET or any(map(_is_unset, inner))
 
 
+def _overlay(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`changes` on top, and last. A value for a whole section replaces its keys, unless it only lists keys."""
+    merged = dict(settings)
+    for changed, value in changes.items():
+        adds_keys = isinstance(value, Axis) and all(isinstance(item, Mapping) for item in value.values)
+        replaced = [
+            key for key in merged if key == changed or (key.startswith(f"{changed}.") and not adds_keys)
+        ]
+        merged = {key: item for key, item in merged.items() if key not in replaced} | {changed: value}
+    return merged
+
+
 def _without(arm: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in overlay(arm, changes).items() if key not in changes}
+    return {key: value for key, value in _overlay(arm, changes).items() if key not in changes}
 
 
 def _search_with(search: SearchConfig | None, changes: dict[str, Any]) -> SearchConfig:

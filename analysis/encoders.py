@@ -1,0 +1,137 @@
+"""What the reports on encoder sweeps share: trained trials beside their controls, and names for both."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import pandas as pd
+
+from mi_ray.analysis.figures import mean_and_spread, short
+from mi_ray.analysis.findings import ACCURACY_MARGIN, Finding, Interval, by_seed
+from mi_ray.analysis.stats.columns import measure_columns
+from mi_ray.analysis.study import Study
+
+TITLES = {
+    "accuracy": "probe accuracy",
+    "mi_class_bits": "same-class MI (bits)",
+    "mi_simclr_bits": "SimCLR MI (bits)",
+    "mi_train_bits": "training MI (bits)",
+    "knn_accuracy": "k-NN accuracy",
+    "low_shot_accuracy": "low-shot accuracy",
+    "linear_cka": "linear CKA",
+    "rankme": "RankMe",
+    "lidar": "LiDAR",
+}
+METHOD = (
+    "After training, each encoder is frozen and measured on images that it has never seen. Accuracy is that "
+    "of a linear classifier on its features. Same-class mutual information (MI) is how many bits the "
+    "features of one image tell about those of another image of the same class: a lower bound, which "
+    "reaches the entropy of the labels when the classes separate."
+)
+MOST_PARTS = 8
+
+
+def title(column: str) -> str:
+    return TITLES.get(column, column)
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+class Encoders:
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        rows = study.results.copy()
+        rows["task"] = rows["task"].fillna("unlabelled") if "task" in rows else "unlabelled"
+        self.axes = [axis for axis in ["arm", *study.axes] if rows.loc[~rows["control"], axis].nunique() > 1]
+        self.axes = self.axes or [axis for axis in study.axes if rows[axis].nunique() > 1]
+        names = {
+            entry.id: entry.label.rpartition(" seed=")[0] or "trained" for entry in study.manifest.trials
+        }
+        for axis in study.axes if len(study.axes) == 1 else []:
+            names = {key: name.replace(f"{axis}=", "") for key, name in names.items()}
+        rows["name"] = rows["trial_id"].map(names)
+        self.rows, self.controls = rows, rows[rows["control"]]
+        self.trained = rows[~rows["control"]]
+        self.tasks = list(rows["task"].unique())
+
+    @cached_property
+    def measures(self) -> list[str]:
+        not_measures = {*self.study.axes, "arm", "balanced_accuracy"}
+        return [n for n in measure_columns(self.rows) if n not in not_measures and self.rows[n].notna().any()]
+
+    @property
+    def headline_measures(self) -> list[str]:
+        usual = [name for name in ("accuracy", "mi_class_bits") if name in self.measures]
+        return usual or self.measures[:2]
+
+    def controls_of(self, trained: pd.DataFrame) -> pd.DataFrame:
+        wanted = self.controls["trial_id"].isin(trained["control_id"]) & self.controls["task"].isin(
+            trained["task"]
+        )
+        return self.controls[wanted]
+
+    def over_control(self, trained: pd.DataFrame, column: str, scale: float = 1.0) -> Interval:
+        """Each trial minus its own untrained control, averaged within each seed."""
+        if column not in trained:
+            return Interval.of([])
+        control = self.controls.drop_duplicates(["trial_id", "task"]).set_index(["trial_id", "task"])[column]
+        matched = control.reindex(pd.MultiIndex.from_frame(trained[["control_id", "task"]].fillna("")))
+        return by_seed(trained, (trained[column] - matched.to_numpy()) * scale)
+
+    def parts(self, own_axes: Sequence[str] = ()) -> Iterator[tuple[str, pd.DataFrame]]:
+        """The trained trials, apart for each value of the axes that the report is not about."""
+        others = [axis for axis in self.axes if axis not in own_axes]
+        if not others:
+            yield from [("", self.trained)] if len(self.trained) else []
+            return
+        for values, part in list(self.trained.groupby(others, sort=False, dropna=False))[:MOST_PARTS]:
+            yield f" ({', '.join(short(value, 40) for value in values if pd.notna(value))})", part
+
+    @staticmethod
+    def main_task(rows: pd.DataFrame) -> pd.DataFrame:
+        """Each trial's first row."""
+        return rows.drop_duplicates(["trial_id", "arm"])
+
+    def doubt(self, trained: pd.DataFrame) -> str:
+        """Why these trials answer nothing, if no setting is ahead of the untrained control on any task."""
+        if "accuracy" not in trained or self.controls_of(trained).empty:
+            return ""
+        control = self.controls.drop_duplicates(["trial_id", "task"])[["trial_id", "task", "accuracy"]]
+        both = trained.merge(control, left_on=["control_id", "task"], right_on=["trial_id", "task"])
+        gains = (both["accuracy_x"] - both["accuracy_y"]).groupby([both["setting"], both["task"]]).mean()
+        if gains.max() * 100 > ACCURACY_MARGIN:
+            return ""
+        return "No encoder here is better than the untrained control, so this sweep answers nothing."
+
+    def doubted(self, trained: pd.DataFrame, findings: list[Finding]) -> list[Finding]:
+        doubt = self.doubt(trained)
+        return [replace(finding, doubt=finding.doubt or doubt) for finding in findings]
+
+    def notices(self) -> list[str]:
+        found = [f"{self.doubt(self.trained)} Train for longer."] if self.doubt(self.trained) else []
+        if "collapsed" in self.rows and len(
+            names := self.rows.loc[self.rows["collapsed"].eq(True), "name"].unique()
+        ):
+            found.append(
+                f"Collapsed encoders: {'; '.join(names[:6])}{' and more' if len(names) > 6 else ''}."
+            )
+        return found
+
+    def summary(self, rows: pd.DataFrame | None = None, most: int = 200) -> pd.DataFrame:
+        """One line per setting and task, as mean ± deviation over seeds; the best `most` if there are more."""
+        rows = self.rows if rows is None else rows
+        columns = [name for name in ("accuracy", "mi_class_bits", "mi_simclr_bits") if name in self.measures]
+        columns = columns if len(columns) > 1 else self.measures[:4]
+        if columns and rows["setting"].nunique() > most:
+            rows = rows[rows["setting"].isin(rows.groupby("setting")[columns[0]].mean().nlargest(most).index)]
+        lines = []
+        for (_, task), group in rows.groupby(["setting", "task"], sort=False):
+            line = {"setting": group["name"].iloc[0], "task": task, "seeds": group["trial_id"].nunique()}
+            for name in columns:
+                in_percent = name.endswith("accuracy")
+                shown = mean_and_spread(group[name], *((1, 100) if in_percent else (2, 1)))
+                line[title(name) + " (%)" * in_percent] = shown
+            lines.append(line)
+        return pd.DataFrame(lines)

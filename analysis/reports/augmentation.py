@@ -1,0 +1,94 @@
+"""Is the best augmentation strength specific to the task? Lee (2023), Figs. 5.16 and 5.17."""
+
+import pandas as pd
+
+from mi_ray.analysis import figures
+from mi_ray.analysis.encoder_sections import all_settings, control_line, curves, sample_pairs
+from mi_ray.analysis.encoders import METHOD, Encoders, listed, title
+from mi_ray.analysis.findings import ACCURACY_MARGIN, Finding, Interval, judge, paired
+from mi_ray.analysis.page import Block, Page, Plot, Section, Table
+from mi_ray.analysis.study import Study
+
+BACKGROUND = (
+    "Accuracy often peaks at a middling strength of augmentation. InfoMin explains the peak as the point at which "
+    "two views share just what the task needs. If so, colour jitter should give a peak for the colour task and "
+    "not for digit or position, and cropping should not give one for colour. "
+)
+# axis -> its name, the tasks that it has no bearing on, and the paper's figure
+AUGMENTATIONS = {
+    "augment.jitter": ("colour jitter", ["digit", "position"], "Fig. 5.16"),
+    "augment.crop_scale": ("cropping", ["color"], "Fig. 5.17"),
+}
+
+
+def peak_height(rows: pd.DataFrame, axis: str) -> Interval:
+    """The best inner strength minus the better end. Both are chosen on validation images."""
+    chosen_on = rows.groupby(axis)["val_accuracy"].mean().sort_index()
+    if len(chosen_on) < 3:
+        return Interval.of([])
+    inner, end = chosen_on.iloc[1:-1].idxmax(), chosen_on.iloc[[0, -1]].idxmax()
+    return paired(rows[rows[axis] == inner], rows[rows[axis] == end], "accuracy", 100)
+
+
+def _plot(encoders: Encoders, rows: pd.DataFrame, axis: str, suffix: str) -> Plot:
+    tasks, columns = list(rows.groupby("task", sort=False))[:6], encoders.headline_measures
+    figure, panels = figures.panels(len(columns) * len(tasks), columns=len(tasks), size=(2.35, 1.9))
+    for index, panel in enumerate(panels):
+        column, (task, of_task) = columns[index // len(tasks)], tasks[index % len(tasks)]
+        figures.mean_line(panel, of_task, axis, column, color=figures.colour(0), label="SimCLR")
+        control_line(panel, encoders, of_task, column)
+        panel.set(title=task, xlabel=axis, ylabel="" if index % len(tasks) else title(column))
+    figures.shared_legend(figure)
+    stronger = " A smaller scale is a stronger crop." if axis == "augment.crop_scale" else ""
+    return Plot(f"{axis}{suffix}", figure, f"Means{suffix}; bands span the seeds.{stronger}")
+
+
+def build(study: Study) -> Page:
+    encoders = Encoders(study)
+    page = Page(BACKGROUND + METHOD, [], summary=encoders.summary(), notices=encoders.notices())
+    page.sections.append(sample_pairs(encoders))
+    for suffix, trained in encoders.parts(["arm", *AUGMENTATIONS]):
+        for _, rows in trained.groupby("arm", sort=False, dropna=False):
+            for axis in (axis for axis in AUGMENTATIONS if rows[axis].nunique() > 1):
+                name, unrelated, figure = AUGMENTATIONS[axis]
+                peaks = {task: peak_height(group, axis) for task, group in rows.groupby("task", sort=False)}
+                verdicts = {task: judge(peak, "above", ACCURACY_MARGIN) for task, peak in peaks.items()}
+                words = {
+                    "supported": "a peak in the middle",
+                    "contradicted": "no such peak",
+                    "cannot tell": "no clear result",
+                }
+                parts = [
+                    f"{words[verdict]} for {listed(tasks)}"
+                    for verdict in words
+                    if (tasks := [str(task) for task in verdicts if verdicts[task] == verdict])
+                ]
+                page.answer.append(f"As {name} gets stronger{suffix}, accuracy shows {'; '.join(parts)}.")
+                findings = [
+                    Finding(
+                        f"The strength of {name} also gives a peak for {task}, on which it has little bearing{suffix}",
+                        f"A peak for all four tasks ({figure})",
+                        "Accuracy at the best inner strength, minus that at the better end",
+                        peaks[task],
+                        "above",
+                        ACCURACY_MARGIN,
+                        "points",
+                    )
+                    for task in unrelated
+                    if task in peaks
+                ]
+                page.findings += encoders.doubted(rows, findings)
+                table = pd.DataFrame(
+                    {"task": task, "middle minus end": peak.text("points"), "reading": words[verdicts[task]]}
+                    for task, peak in peaks.items()
+                )
+                caption = "The inner strength and the end are each chosen on validation images."
+                blocks: list[Block] = [_plot(encoders, rows, axis, suffix), Table(table, caption)]
+                page.sections.append(Section(f"{name.capitalize()}{suffix}", blocks))
+    if any(finding.verdict == "supported" for finding in page.findings):
+        page.answer.append("So a peak is not specific to the task that the augmentation bears on.")
+    elif page.findings:
+        page.answer.append("This run finds no peak for a task on which the augmentation has little bearing.")
+    page.answer = page.answer or ["This run cannot tell: no strength of augmentation varies in it."]
+    page.sections += [curves(encoders), all_settings(encoders)]
+    return page

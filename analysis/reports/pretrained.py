@@ -1,0 +1,55 @@
+"""Which metric predicts the accuracy of frozen encoders? Lee (2023), Tables 5.1 and 5.2, and Fig. 4.13."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from mi_ray.analysis.encoder_sections import curves
+from mi_ray.analysis.encoders import METHOD, Encoders, title
+from mi_ray.analysis.metric_claim import metric_findings
+from mi_ray.analysis.metric_sections import rank, ranking_blocks, scatter
+from mi_ray.analysis.page import Block, Page, Section, Table
+from mi_ray.analysis.study import Study
+
+BACKGROUND = (
+    "Published encoders are frozen and measured on one set of images, with no training. Each metric is then "
+    "asked to rank them as accuracy does. Seeds change only the measures' own random choices, not the encoders. "
+)
+PUBLISHED = ("τ = 0.62 to 0.88 on ResNets and ViTs (Tables A.4 to A.7)", "First in all four tables")
+TRANSFORMERS = "vit|deit|swin|pit_|cait|dino|beit|eva"
+FIXED_ENCODERS = "The seeds share one set of encoders, so only the interval over encoders, below, can tell."
+
+
+def build(study: Study) -> Page:
+    encoders = Encoders(study)
+    page = Page(BACKGROUND + METHOD, [], summary=encoders.summary(), notices=encoders.notices())
+    groups = []
+    for suffix, trained in encoders.parts(["encoder.name", "encoder.weights"]):
+        rows = encoders.main_task(trained)
+        built = [
+            str(study.records[key].info.get("encoder", {}).get("architecture")) for key in rows["trial_id"]
+        ]
+        is_transformer = pd.Series(built, index=rows.index).str.contains(TRANSFORMERS, case=False)
+        rows = rows.assign(family=is_transformer.map({True: "ViT", False: "CNN"}))
+        groups.append(rows)
+        means = rows.groupby(["name", "family"], sort=False)[encoders.measures].mean().reset_index()
+        means = means.sort_values("accuracy", ascending=False).rename(columns=title)
+        blocks: list[Block] = [Table(means, "Means over seeds.", f"encoders{suffix}")]
+        blocks.append(scatter(encoders, rows, "name", f"metrics{suffix}"))
+        families = [(f"{family}s{suffix}", group) for family, group in rows.groupby("family")]
+        best = means.iloc[0]
+        page.answer.append(
+            f"The most accurate encoder{suffix} is {best['name']}, at {best[title('accuracy')]:.1%}."
+        )
+        for label, group in [(f"all encoders{suffix}", rows)] + (families if len(families) > 1 else []):
+            if ranking := rank(encoders, group):
+                blocks += [f"Among {label}:", *ranking_blocks(ranking, label)]
+                page.answer.append(f"Among {label}: {ranking.verdict.text}")
+        page.sections.append(Section(f"Metrics against accuracy{suffix}", blocks))
+    if not groups or max(rows["setting"].nunique() for rows in groups) < 3:
+        page.answer.append("A ranking of the metrics needs at least three encoders with trained weights.")
+    page.findings = [
+        replace(f, doubt=FIXED_ENCODERS) for f in metric_findings(groups, PUBLISHED, "over the encoders")
+    ]
+    page.sections.append(curves(encoders))
+    return page

@@ -1,0 +1,33 @@
+"""Does a small training batch limit what an encoder learns, or only what its loss can show?
+
+Lee (2023), section 5.3.1. Every encoder sees the same number of images, with a learning rate that
+grows as the square root of the batch. All are measured with batches of 256.
+"""
+
+from mi_ray import Sweep
+from mi_ray.sweeps._presets import CDP_PAPER, DATA_PATHS, LAPTOP, MAIN_TASK, PAPER, SMOKE
+
+sweep = Sweep(
+    name="batch_size",
+    question=__doc__,
+    report="batch_size",
+    base=LAPTOP | MAIN_TASK | {"train.pairing": "class", "train.epochs": 4, "train.lr_rule": "sqrt"},
+    grid={"train.batch_size": [2, 8, 32, 256]},
+    seeds=3,
+    control=True,
+    presets={
+        "smoke": {"base": SMOKE, "grid": {"train.batch_size": [2, 16]}, "seeds": 1},
+        "paper": {
+            # One rate for all batches, as the paper states no other.
+            "base": PAPER | CDP_PAPER | {"train.lr_rule": "fixed"},
+            "grid": {
+                "encoder.name": ["resnet18", "resnet50"],
+                "train.batch_size": [2**n for n in range(1, 9)],
+            },
+            "variables": DATA_PATHS,
+        },
+    },
+)
+
+if __name__ == "__main__":
+    sweep.main()
