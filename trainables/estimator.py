@@ -18,7 +18,7 @@ from mi_ray.models.flows import FLOWS
 from mi_ray.runtime import seeded
 from mi_ray.trial import Outcome, TrialContext
 
-SATURATED_SHARE = 0.9  # of the ceiling
+SATURATED_BITS = 0.5  # below the ceiling
 
 
 def _through_network(
@@ -72,7 +72,7 @@ def run(config: EstimatorTrial, context: TrialContext | None = None) -> Outcome:
     for level, (bits, at_level) in enumerate(zip(levels, estimates, strict=True)):
         truth, accuracy = pairs.truth(bits), level_accuracy(at_level, bits, learning=bound is not None)
         known = {"true_bits": bits, "truth": "exact" if truth.exact else "upper_bound"}
-        saturated = ceiling is not None and (accuracy["mi_bits"] or 0) >= SATURATED_SHARE * ceiling
+        saturated = ceiling is not None and (accuracy["mi_bits"] or 0) > ceiling - SATURATED_BITS
         rows.append(
             {"level": level, **known, "true_low_bits": truth.low_bits, **accuracy, "saturated": saturated}
             | columns
