@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from mi_ray.config.data import DATA_SOURCES, GENERATED, DataConfig
+from mi_ray.config.data import GENERATED, DataConfig
 from mi_ray.config.encoder_trial import EncoderTrial
 from mi_ray.config.resolve import flatten, resolve_config
 from mi_ray.data.decoding import LARGEST_OWN_SIDE
 from mi_ray.data.imageset import ImageSet
 from mi_ray.data.own_images import from_dataset
 from mi_ray.data.sources import open_images
-from mi_ray.errors import DivergedError, InputError, unknown
+from mi_ray.errors import DivergedError, InputError
 from mi_ray.measuring import Progress, measure_encoder
 from mi_ray.models.candidate import Candidate, candidate_for, split_prefix
 from mi_ray.runtime import Runtime, seeded
@@ -45,7 +45,7 @@ class Images:
             self._dataset, self.name = data, type(data).__name__
             if data is None:
                 raise InputError("No images are given. Give a path or a torch Dataset.")
-        elif data in DATA_SOURCES and not Path(data).exists():
+        elif data == "cdp" and not Path(data).exists():  # no other name: `photos` may be a misplaced folder
             self.settings, self.name = {"data.name": data}, str(data)
         else:
             self.settings["data.path"], self.name = data, os.fspath(data)
@@ -118,9 +118,6 @@ def run_evaluation(
     candidate: Candidate, images: Images, config: EncoderTrial, runtime: Runtime
 ) -> Evaluation:
     data = images.open(config.data, candidate.preferred_input(config.encoder))
-    for task in config.measure.tasks or ():
-        if task not in data.tasks:
-            raise InputError(f"measure.tasks: {unknown('task', task, data.tasks)}")
     with (
         seeded(runtime.device, config.seed, "encoder"),
         candidate.frozen(config.encoder, data.side, runtime.device) as encoder,

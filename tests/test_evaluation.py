@@ -83,6 +83,7 @@ def test_images_are_decoded_at_the_weights_size_unless_they_are_smaller(own, pre
     [
         (["--encoder", "smal_cnn"], "Did you mean 'small_cnn'"),
         (["--weights", "absent.pt"], "absent.pt"),
+        (["--data", "digits"], "There is no file or folder"),
         (["--layer", "block"], "Did you mean 'blocks'"),
         (["--set", "data.limt=3"], "Did you mean 'data.limit'"),
         (["--set", "train.epochs=3"], "nothing is trained"),

@@ -39,7 +39,7 @@ def _transformers(what: str) -> Iterator[Any]:
             logs.enable_progress_bar()
 
 
-def _without_dense_pooler(model: Any) -> nn.Module:
+def _without_dense_pooler(model: Any) -> Any:
     # A ViT's dense pooler is left random by most checkpoints. Its features are the class token.
     if hasattr(getattr(model, "pooler", None), "dense"):
         model.pooler = None
