@@ -1,12 +1,13 @@
 """Registers the commands and turns errors into exit statuses."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
 
 import typer
 
-from mi_ray.cli import compare, correlate, evaluate, export_encoder, results, run, sweeps
+from mi_ray.cli import compare, correlate, estimate, evaluate, export_encoder, results, run, sweeps
 from mi_ray.errors import InputError
 from mi_ray.text import for_terminal
 
@@ -25,6 +26,7 @@ app.command()(results.status)
 app.command()(results.report)
 app.command()(results.export)
 app.command()(correlate.correlate)
+app.command()(estimate.estimate)
 app.command()(evaluate.evaluate)
 app.command()(compare.compare)
 app.command()(export_encoder.export_encoder)
@@ -43,6 +45,9 @@ class _TerminalFormatter(logging.Formatter):
 
 def main(arguments: Sequence[str] | None = None, sweep: object = None) -> None:
     """Exits with 0 when done, 1 if a trial failed, 2 on bad input and 130 when interrupted."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # τ or ± must not crash a terminal that lacks them
+            stream.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_TerminalFormatter())
     logger = logging.getLogger("mi_ray")

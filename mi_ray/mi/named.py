@@ -46,12 +46,16 @@ def estimate_with_bound(x: np.ndarray, y: np.ndarray, name: str, critic_name: st
     if weights := list(critic.parameters()):
         optimizer = torch.optim.Adam(weights, lr=0.01 if critic_name == "bilinear" else 0.002)
         every = int(np.clip(len(train) // _BATCH, 5, 50))
-        steps = fit_critic(critic, step, optimizer, _STEPS, validate=validate, every=every, patience=8).best_step
+        steps = fit_critic(
+            critic, step, optimizer, _STEPS, validate=validate, every=every, patience=8
+        ).best_step
     batches = _batches(test, _MIN_BATCHES)[:_MAX_BATCHES]  # they share no row, so they are independent
     with torch.no_grad():
         bits = np.array([float(bound.estimate(scores(rows).double())) for rows in batches]) / _LN2
     if not np.isfinite(bits).all():
-        raise InputError(f"{name} with the {critic_name} critic diverged on this data. Use the default estimator.")
+        raise InputError(
+            f"{name} with the {critic_name} critic diverged on this data. Use the default estimator."
+        )
     mean, size = float(bits.mean()), len(batches[0])
     reach = float(stats.t.ppf(0.975, len(bits) - 1) * stats.sem(bits))
     ceiling = math.log2(size) if name == "infonce" else None
@@ -60,7 +64,9 @@ def estimate_with_bound(x: np.ndarray, y: np.ndarray, name: str, critic_name: st
     if not saturated and mean > math.log2(size) - 1:
         warnings.append(f"With batches of {size} rows, {name} is unreliable at this many bits.")
     details = {"critic": critic_name, "steps": steps, "batch_size": size, "test_rows": size * len(batches)}
-    return MIEstimate(mean, mean - reach, mean + reach, bound.kind, ceiling, saturated, name, warnings, details)
+    return MIEstimate(
+        mean, mean - reach, mean + reach, bound.kind, ceiling, saturated, name, warnings, details
+    )
 
 
 def _batches(rows: np.ndarray, fewest: int) -> np.ndarray:
@@ -79,7 +85,9 @@ def estimate_ksg(x: np.ndarray, y: np.ndarray, seed: int) -> MIEstimate:
     warnings = [f"KSG used {len(rows)} of the {len(x)} rows."] * (len(rows) < len(x))
     if x.shape[1] + y.shape[1] > 10:
         warnings.append("KSG misses much of the information beyond about 10 columns.")
-    return MIEstimate(mean, mean - reach, mean + reach, "plug_in", ceiling, mean > ceiling - 0.5, "ksg", warnings)
+    return MIEstimate(
+        mean, mean - reach, mean + reach, "plug_in", ceiling, mean > ceiling - 0.5, "ksg", warnings
+    )
 
 
 def estimate_gaussian(x: np.ndarray, y: np.ndarray, seed: int) -> MIEstimate:

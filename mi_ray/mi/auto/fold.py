@@ -64,7 +64,9 @@ class Fold:
         rows = self.train[:20_000]
         found = screen(self.x.features("levels")[rows], self.y.features("levels")[rows])
         most = min(MAX_FEATURES, len(self.train) // 8)
-        return [side.sources("levels")[kept[:most]] for side, kept in zip((self.x, self.y), found, strict=True)]
+        return [
+            side.sources("levels")[kept[:most]] for side, kept in zip((self.x, self.y), found, strict=True)
+        ]
 
 
 def _reduced(side: Side, view: View, count: int) -> np.ndarray:

@@ -54,7 +54,7 @@ class MixturePath:
     def mixture(self, k: int) -> Mixture:
         if k not in self.fits:
             starts = [self._climb(self._maximise(shares), 6) for shares in self._starts(self.mixture(k // 2))]
-            self.fits[k] = self._climb(max(starts, key=lambda start: start[1])[0], 60)[0]
+            self.fits[k] = self._climb(max(starts, key=lambda start: start[1])[0], 40)[0]
         return self.fits[k]
 
     def likelihood(self, k: int, rows: np.ndarray) -> float:
@@ -69,7 +69,9 @@ class MixturePath:
             """Whitening is linear, so the joint's white vector is a term in x plus a term in y."""
             z = self.z[rows][:, part]
             roots = torch.linalg.cholesky(mixture.covariances)
-            white = torch.einsum("kij,nkj->nki", roots.inverse()[:, :, part], z[:, None] - mixture.means[:, part])
+            white = torch.einsum(
+                "kij,nkj->nki", roots.inverse()[:, :, part], z[:, None] - mixture.means[:, part]
+            )
             return white[:, :, p:], -white.square().sum(2) / 2 - mixture.log_density(z, part)[:, None]
 
         def left(rows: np.ndarray) -> Tensor:  # (n, K, q + 2)
@@ -89,7 +91,7 @@ class MixturePath:
         centred = self.train - parent.means[:, None]  # (K, n, d)
         axes = torch.linalg.eigh(parent.covariances).eigenvectors[:, :, -1:]
         along = (centred @ axes)[..., 0] > 0
-        outer = parent.whitened(self.train)[0].square().sum(2).T > self.z.shape[1] - 0.7
+        outer = self.z.shape[1] - 0.7 < parent.whitened(self.train)[0].square().sum(2).T
         cuts = [torch.cat([shares * half, shares * ~half]) for half in (along, outer)]
         centres = self.train[torch.randint(len(self.train), (2 * len(shares),), generator=self.generator)]
         for _ in range(5):

@@ -1,7 +1,10 @@
 """What the neural critics share: their layers, and training with averaged weights."""
 
 import copy
+import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -14,23 +17,44 @@ Model = TypeVar("Model", bound=nn.Module)
 _RESOLUTION = 0.004  # nats; smaller gains are not worth the steps
 
 
-class Network(nn.Module):
-    """Two hidden layers whose output starts at zero. Each input has a gate, which shuts if it is unused."""
+@dataclass(frozen=True)
+class Schedule:
+    batch: int
+    steps: int  # at most, for 7,000 training rows; it grows with their square root
+    rate: float
+    decay: float
 
-    def __init__(self, gates: Tensor, width: int, outputs: int) -> None:
+
+class Networks(nn.Module):
+    """Several MLPs side by side, whose outputs start at zero. Each input has a gate, which can shut."""
+
+    def __init__(self, gates: np.ndarray, members: int, width: int, outputs: int) -> None:
         super().__init__()
-        self.log_gates = nn.Parameter(gates.log() / 3)
-        self.first, self.second = nn.Linear(len(gates), width), nn.Linear(width, width)
-        self.last = nn.Linear(width, outputs)
-        nn.init.normal_(self.first.weight, std=1 / float(gates.norm()))
-        nn.init.uniform_(self.first.bias, -1.5, 1.5)
-        nn.init.zeros_(self.last.weight)
-        nn.init.zeros_(self.last.bias)
+        start = torch.tensor(gates, dtype=torch.float32)
+        self.log_gates = nn.Parameter(start.log()[:, None] / 3)  # a third, so that they move faster
+        self.weights = nn.ParameterList(
+            [
+                torch.randn(members, len(gates), width) / start.norm(),
+                torch.randn(members, width, width) / math.sqrt(3 * width),
+                torch.zeros(members, width, outputs),
+            ]
+        )
+        self.biases = nn.ParameterList(
+            [
+                3 * torch.rand(members, 1, width) - 1.5,
+                torch.zeros(members, 1, width),
+                torch.zeros(members, 1, outputs),
+            ]
+        )
 
     def forward(self, rows: Tensor) -> Tensor:
-        weight = self.first.weight * (3 * self.log_gates).exp()
-        hidden = nn.functional.silu(nn.functional.linear(rows, weight, self.first.bias))
-        return self.last(nn.functional.silu(self.second(hidden)))
+        """(n, inputs) -> (members, n, outputs)"""
+        first, second, last = self.weights
+        hidden = torch.baddbmm(
+            self.biases[0], rows.expand(len(first), -1, -1), first * (3 * self.log_gates).exp()
+        )
+        hidden = torch.baddbmm(self.biases[1], nn.functional.silu(hidden), second)
+        return torch.baddbmm(self.biases[2], nn.functional.silu(hidden), last)
 
 
 def train(
@@ -38,45 +62,57 @@ def train(
     objective: Callable[[Model, np.ndarray], Tensor],
     rows: np.ndarray,
     validation: np.ndarray,
-    *,
-    batch: int,
-    steps: int,
-    rate: float,
-    decay: float,
+    schedule: Schedule,
 ) -> Model:
     """Climbs `objective(model, rows)`, and returns the running average of weights that validated best."""
     average = copy.deepcopy(model)
     weights, averaged = list(model.parameters()), list(average.parameters())
-    batches = _batches(rows, batch)
-    steps = round(steps * np.clip(len(rows) / 7000, 0.25, 16) ** 0.5)
+    batches = _batches(rows, schedule.batch)
+    steps = round(schedule.steps * np.clip(len(rows) / 7000, 0.25, 16) ** 0.5)
 
     def climb(step: int) -> tuple[Tensor, Tensor]:
         with torch.no_grad():
-            torch._foreach_lerp_(averaged, weights, max(0.01, 8 / (step + 8)))
+            torch._foreach_lerp_(averaged, weights, max(0.02, 8 / (step + 8)))
         value = objective(model, next(batches))
         return value, value
 
     def validate() -> float:
         value = float(objective(average, validation[:1500]))
-        return value // _RESOLUTION if np.isfinite(value) else -np.inf
+        return value // _RESOLUTION if math.isfinite(value) else -math.inf
 
-    layers = [layer.weight for network in model.modules() if isinstance(network, Network)
-              for layer in (network.first, network.second, network.last)]
-    rest = [weight for weight in weights if not any(weight is layer for layer in layers)]
-    optimizer = torch.optim.AdamW(
-        [{"params": layers, "weight_decay": decay}, {"params": rest, "weight_decay": 0}],
-        lr=rate, betas=(0.9, 0.98), fused=True,
-    )
-    schedule = torch.optim.lr_scheduler.LambdaLR(
+    named = list(model.named_parameters())
+    groups = [
+        {
+            "params": [weight for name, weight in named if (".weights." in name) == decays],
+            "weight_decay": schedule.decay * decays,
+        }
+        for decays in (True, False)
+    ]
+    optimizer = torch.optim.AdamW(groups, lr=schedule.rate, betas=(0.9, 0.98), fused=True)
+    rates = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / 20, 1, 2.02 - 2 * step / steps)
     )
-    every = int(np.clip(2 * len(rows) // batch, 10, steps // 25))
-    fit = fit_critic(average, climb, optimizer, steps, validate=validate, every=every, patience=4, schedule=schedule)
-    import os
-    if os.environ.get("DBG"): print("      steps", len(fit.train), fit.best_step, end="")
+    every = int(np.clip(3 * len(rows) // schedule.batch, 10, steps // 12))
+    with _small_tensor_arithmetic():
+        fit_critic(
+            average, climb, optimizer, steps, validate=validate, every=every, patience=3, schedule=rates
+        )
     return average
 
 
 def _batches(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
     while True:
         yield from np.array_split(rows[torch.randperm(len(rows)).numpy()], max(1, len(rows) // size))
+
+
+@contextmanager
+def _small_tensor_arithmetic() -> Iterator[None]:
+    """Threads only slow such small layers down, and denormal gradients slow them a hundredfold."""
+    threads, was_flushing = torch.get_num_threads(), bool(torch.tensor(1e-30) * 1e-10 == 0)
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)
+        torch.set_num_threads(threads)

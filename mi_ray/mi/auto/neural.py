@@ -17,7 +17,9 @@ _FEW_LEVELS = 16  # up to here a numeric column is read as classes, even if line
 _AJAR = 0.05  # the starting gate of a feature that screening dropped
 
 
-def _features(side: Side, found: np.ndarray, variates: np.ndarray, view: View) -> tuple[np.ndarray, np.ndarray]:
+def _features(
+    side: Side, found: np.ndarray, variates: np.ndarray, view: View
+) -> tuple[np.ndarray, np.ndarray]:
     """Features (N, F) and their starting gates (F,). `found` lists the columns that passed screening."""
     features, kept = side.features(view), np.isin(side.sources(view), found)
     is_narrow = len(side.columns) <= _MAX_INPUTS
@@ -31,7 +33,9 @@ def _features(side: Side, found: np.ndarray, variates: np.ndarray, view: View) -
     k = variates.shape[1]
     if k and (gates == 1).sum() > max(2 * k, 24) and len(side.columns) > 24:  # the variates sum up much
         size = np.sqrt(k / (features[:2000].var(axis=0) * gates**2).sum())
-        return np.hstack([variates, features], dtype=np.float32), np.append(np.ones(k), gates * min(1, size / 2))
+        return np.hstack([variates, features], dtype=np.float32), np.append(
+            np.ones(k), gates * min(1, size / 4)
+        )
     return features, gates
 
 
@@ -42,7 +46,9 @@ def _view(side: Side, view: View, inputs: Inputs) -> View:
 
 def _found(fold: Fold) -> list[np.ndarray]:
     masks = fold.screened("ranks")
-    return [np.unique(side.sources("ranks")[mask]) for side, mask in zip((fold.x, fold.y), masks, strict=True)]
+    return [
+        np.unique(side.sources("ranks")[mask]) for side, mask in zip((fold.x, fold.y), masks, strict=True)
+    ]
 
 
 def _contrastive(fold: Fold, inputs: Inputs, sparse: bool, view: View) -> Critic:
@@ -59,9 +65,15 @@ def _density(fold: Fold, inputs: Inputs, sparse: bool, view: View, backwards: bo
     columns = columns if len(columns) else np.arange(len(target.columns))
     if len(columns) <= MAX_TARGETS:
         most = np.inf if inputs.view == "levels" else _FEW_LEVELS
-        discrete = [c for c in columns if c in target.levels and (target.unordered[c] or target.levels[c].max() < most)]
+        discrete = [
+            c
+            for c in columns
+            if c in target.levels and (target.unordered[c] or target.levels[c].max() < most)
+        ]
         real_view: View = "scaled" if view == "scaled" else "ranks"
-        reals = target.features(real_view)[:, np.isin(target.sources(real_view), np.setdiff1d(columns, discrete))]
+        reals = target.features(real_view)[
+            :, np.isin(target.sources(real_view), np.setdiff1d(columns, discrete))
+        ]
         targets = Targets(reals, [target.levels[column] for column in discrete])
     elif 0 < variates.shape[1] <= MAX_TARGETS:
         targets = Targets(variates, [])
@@ -72,8 +84,9 @@ def _density(fold: Fold, inputs: Inputs, sparse: bool, view: View, backwards: bo
     return critic.transposed() if backwards else critic
 
 
+BACKWARDS = "density of x given y"
 NEURAL: dict[str, Callable[..., Critic]] = {
-    "density of y given x": partial(_density, backwards=False),
-    "density of x given y": partial(_density, backwards=True),
     "contrastive network": _contrastive,
+    "density of y given x": partial(_density, backwards=False),
+    BACKWARDS: partial(_density, backwards=True),
 }

@@ -21,7 +21,9 @@ def screen(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x_strength[start : start + 1024] = z.max(axis=1)
         y_strength = np.maximum(y_strength, z.max(axis=0))
     threshold = -ndtri(_FALSE_ALARMS / 2 / math.prod(widths))
-    return _keep(x_waves, x_strength, x.shape[1], threshold), _keep(y_waves, y_strength, y.shape[1], threshold)
+    return _keep(x_waves, x_strength, x.shape[1], threshold), _keep(
+        y_waves, y_strength, y.shape[1], threshold
+    )
 
 
 def _n_waves(features: np.ndarray) -> int:

@@ -12,8 +12,9 @@ from mi_ray.mi.auto.counts import counts_critic
 from mi_ray.mi.auto.critic import CONSTANT, Critic
 from mi_ray.mi.auto.fold import MAX_FEATURES, Fold, Inputs
 from mi_ray.mi.auto.gaussian import canonical, class_means_critic, gaussian_critic
-from mi_ray.mi.auto.neural import NEURAL
+from mi_ray.mi.auto.neural import BACKWARDS, NEURAL
 from mi_ray.mi.auto.side import View
+from mi_ray.mi.auto.sources import sources_critic
 from mi_ray.mi.auto.stacking import Stack, Stacker, beats
 
 Recipe = Callable[[Fold], Critic]  # fits a critic on a fold's training rows
@@ -34,11 +35,15 @@ class Search:
         # A Gaussian critic has passed a test on the training rows: only a clear loss unseats it.
         start, nothing = self.stacker.alone(name), self.stacker.alone("constant")
         self._try_discrete(inputs)
+        self._add(f"two-state sources ({inputs})", partial(sources_critic, inputs=inputs, sparse=sparse))
         view = self._try_mixtures(inputs)
-        cheap = self.stacker.improve(nothing if beats(nothing, start) else start, list(self.recipes))
-        for kind, recipe in NEURAL.items():
-            self._add(kind, partial(recipe, inputs=inputs, sparse=sparse, view=view))
-        full = self.stacker.improve(cheap, list(self.recipes))
+        start = nothing if beats(nothing, start) else start
+        leader = self.stacker.alone(max(self.scores, key=lambda name: self.scores[name]))
+        cheap = self.stacker.improve(leader if beats(leader, start) else start, list(self.recipes))
+        if not self._try_networks(cheap, inputs, sparse, view):
+            return cheap, False
+        best = max(self.scores, key=lambda name: self.scores[name])
+        full = self.stacker.improve(self.stacker.alone(best), list(self.recipes))
         # Cheap critics can be refitted to score every row, which is worth a little bias.
         return (full, True) if beats(full, cheap, margin=0.012) else (cheap, False)
 
@@ -46,15 +51,11 @@ class Search:
         return fold.cached(name, lambda: self.recipes[name](fold))
 
     def _add(self, name: str, recipe: Recipe) -> float:
-        import os, time
-        t = time.process_time()
         self.recipes[name] = recipe
         critic = self.critic(name, self.fold)
-        t1 = time.process_time()
         is_known = critic is CONSTANT and self.ratios
         self.ratios[name] = self.ratios["constant"] if is_known else score(critic, self.fold.validation)
         self.scores[name] = self.stacker.alone(name).score
-        if os.environ.get("DBG") and (time.process_time() - t > 0.15 or os.environ["DBG"] == "2"): print(f"    {name}: {self.scores[name]/math.log(2):.3f} {t1-t:.2f}+{time.process_time()-t1:.2f}s")
         return self.scores[name]
 
     def _views(self) -> list[View]:
@@ -71,7 +72,9 @@ class Search:
                 is_everything = all(mask.all() for mask in self.fold.screened(view))
                 options += [] if is_everything else [Inputs(view, "all")]
             if view == "scaled":  # ranks would bend the linear structure that components rely on
-                options += [Inputs(view, k) for k in (4, 16, 48, 160, 512) if k < max(widths) / 1.5 and k <= n / 5]
+                options += [
+                    Inputs(view, k) for k in (4, 16, 48, 160, 512) if k < max(widths) / 1.5 and k <= n / 5
+                ]
             for inputs in options:
                 width = sum(side.shape[1] for side in self.fold.features(inputs))
                 is_large = 12 <= width <= 600 and isinstance(inputs.subset, str)
@@ -82,6 +85,21 @@ class Search:
                     )
         found = [key for key in tried if len(canonical(self.fold, *key[:2]).rho)]
         return max(found or tried, key=lambda key: tried[key])
+
+    def _try_networks(self, cheap: Stack, inputs: Inputs, sparse: bool, view: View) -> bool:
+        """False if a table of counts leaves nothing for them to find."""
+        is_one_table = len(self.fold.x.columns) == len(self.fold.y.columns) == 1
+        if is_one_table and any(name.startswith("counts") and w > 0.5 for name, w in cheap.weights.items()):
+            return False
+        for kind, recipe in NEURAL.items():
+            # A discrete y is the easier to predict. Where no network beat the linear fit, nor will a third.
+            is_linear = all("gaussian" in name for name in cheap.weights) and cheap.score > 0.02
+            if kind == BACKWARDS and (
+                self.stratified or (is_linear and max(self.scores.values()) < cheap.score + 0.01)
+            ):
+                continue
+            self._add(kind, partial(recipe, inputs=inputs, sparse=sparse, view=view))
+        return True
 
     def _try_discrete(self, inputs: Inputs) -> None:
         fold = self.fold
@@ -96,7 +114,9 @@ class Search:
     def _try_mixtures(self, linear: Inputs) -> View:
         """Returns the view in which the dependence was easiest to describe."""
         best = {linear.view: max(score for name, score in self.scores.items() if "gaussian" in name)}
-        spaces: list[tuple[Inputs, bool]] = [(Inputs(view, "screened"), False) for view in ("ranks", "scaled")]
+        spaces: list[tuple[Inputs, bool]] = [
+            (Inputs(view, "screened"), False) for view in ("ranks", "scaled")
+        ]
         widths = [side.shape[1] for side in self.fold.features(spaces[0][0])]
         if not all(widths):  # the dependence may lie in no single pair of columns
             spaces = [(Inputs(view, "all"), False) for view in ("ranks", "scaled")]
@@ -110,7 +130,7 @@ class Search:
             path, rows = _path(self.fold, inputs, project), self.fold.validation
             likelihoods = {1: path.likelihood(1, rows)}
             for k in (2, 4, 8, 16, 32, 64):
-                if k * (width + 1) * (width + 2) > len(self.fold.train):
+                if k * width > 128 or k * (width + 1) * (width + 2) > len(self.fold.train):
                     break
                 likelihoods[k] = path.likelihood(k, rows)
                 if k > 2 and likelihoods[k] < likelihoods[k // 2] + 0.01:

@@ -21,7 +21,9 @@ _WIDE = 256  # more columns than this are kept in float32
 def row_codes(values: np.ndarray) -> np.ndarray:
     """(N,) numbers from 0, equal for equal rows."""
     rows = np.ascontiguousarray(values + 0.0)  # -0.0 becomes 0.0
-    return pd.factorize(np.array([hash(row.tobytes()) for row in rows]))[0] if rows.shape[1] > 8 else _join(rows)
+    return (
+        pd.factorize(np.array([hash(row.tobytes()) for row in rows]))[0] if rows.shape[1] > 8 else _join(rows)
+    )
 
 
 def _join(rows: np.ndarray) -> np.ndarray:
@@ -88,6 +90,13 @@ class Side:
     def features(self, view: View) -> np.ndarray:
         """(N, F), centred. "levels" adds one-hot features for numeric columns with few values."""
         return self._view(view)[0]
+
+    def numbers(self) -> np.ndarray:
+        """(N, F): the columns as they came, but one-hot for the unordered ones."""
+        one_hots = [
+            np.eye(self.levels[c].max() + 1)[self.levels[c]] for c in map(int, np.flatnonzero(self.unordered))
+        ]
+        return np.hstack([self.columns[~self.unordered].T, *one_hots])
 
     def sources(self, view: View) -> np.ndarray:
         """(F,): the column behind each feature."""

@@ -1,0 +1,138 @@
+"""`mi-ray estimate`: two files in, bits out."""
+
+import logging
+from typing import Annotated, Any
+
+import typer
+
+from mi_ray.cli.output import print_json, print_text
+from mi_ray.errors import InputError
+
+logger = logging.getLogger("mi_ray")
+
+_LABEL_MEASURES = ("label_entropy_bits", "accuracy", "balanced_accuracy")
+
+
+def estimate(
+    x: Annotated[
+        str,
+        typer.Option("--x", metavar="FILE", help="An array or table, one item a row; FILE:KEY picks one."),
+    ],
+    y: Annotated[
+        str | None, typer.Option("--y", metavar="FILE", help="The same items' other variable.")
+    ] = None,
+    labels: Annotated[
+        str | None,
+        typer.Option(metavar="FILE_OR_COLUMN", help="Classes: a file, or a column of the --x table."),
+    ] = None,
+    estimator: Annotated[
+        str, typer.Option(help="auto, or a named one such as infonce, smile-5 or ksg.")
+    ] = "auto",
+    critic: Annotated[
+        str | None,
+        typer.Option(help="For a named neural estimator: inner, bilinear, separable (default) or joint."),
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Chooses the splits and starting weights.")] = 0,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Estimate the mutual information between two arrays, or features and labels, in bits."""
+    if (y is None) == (labels is None):
+        raise InputError("Give either --y FILE or --labels FILE_OR_COLUMN, and not both.")
+    from mi_ray.tables.arrays import read_array
+
+    x_values = read_array(x)
+    x_values, y_values = (
+        (x_values, read_array(str(y))) if labels is None else _split_labels(x_values, x, labels)
+    )
+
+    from mi_ray.mi.estimate import check_options, estimate_pairs
+    from mi_ray.mi.prepare import prepare
+
+    check_options(estimator, critic, seed)
+    pairs = prepare(x_values, y_values, (x, y or str(labels)), y_is_labels=labels is not None)
+    result = estimate_pairs(pairs, estimator, critic, seed)
+    report = result.to_dict()
+    if labels is not None:
+        report |= {key: result.details.get(key) for key in _LABEL_MEASURES}
+        _add_class_mi(report, pairs.x.numbers(), pairs.labels, seed)
+    if as_json:
+        print_json(report)
+    else:
+        print_text(_describe(report))
+
+
+def _split_labels(features: Any, source: str, spec: str) -> tuple[Any, Any]:
+    """The features and the labels. A label column is taken out of the table that it came from."""
+    import pandas as pd
+
+    from mi_ray.tables.arrays import read_array
+    from mi_ray.tables.table import column_key, find_column, split_spec
+
+    is_table = isinstance(features, pd.DataFrame)
+    if not (is_table and column_key(spec) in map(column_key, features.columns)):
+        try:
+            file, key = split_spec(spec)
+        except InputError as error:
+            if not is_table or "." in spec or "/" in spec:
+                raise
+            try:
+                find_column(features, spec)
+            except InputError as column_error:
+                raise InputError(
+                    f"--labels {spec} is neither a file nor a column of {source}. {column_error}"
+                ) from error
+        source_file, source_key = split_spec(source)
+        if not (
+            is_table and key and not source_key and file.samefile(source_file) and file.suffix != ".xlsx"
+        ):
+            return features, read_array(spec)
+        spec = key
+    column = find_column(features, spec)
+    if features.shape[1] == 1:
+        raise InputError(f"{source} has no column besides {column!r}. Give the features as --x.")
+    return features.drop(columns=column), features[[column]]
+
+
+def _add_class_mi(report: dict[str, Any], features: Any, labels: Any, seed: int) -> None:
+    from mi_ray.mi.same_class import class_mi
+
+    keys = {"mi_class_bits": "mi_bits", "mi_class_low_bits": "low_bits", "mi_class_high_bits": "high_bits"}
+    keys |= {"mi_class_ceiling_bits": "ceiling_bits", "mi_class_saturated": "saturated"}
+    try:
+        result = class_mi(features, labels, seed=seed)
+    except InputError as error:  # I(x; label) stands without it
+        report |= dict.fromkeys(keys)
+        warnings = [f"No same-class MI: {error}"]
+    else:
+        report |= {key: getattr(result, field) for key, field in keys.items()}
+        warnings = [f"Same-class MI: {warning}" for warning in result.warnings]
+    for warning in warnings:
+        logger.warning(warning)
+    report["warnings"] += warnings
+
+
+def _describe(report: dict[str, Any]) -> str:
+    def bits(value: str, prefix: str) -> str:
+        low, high, ceiling = (report[f"{prefix}{key}_bits"] for key in ("low", "high", "ceiling"))
+        text = f"{report[value]:.3f} bits (95% interval {low:.3f} to {high:.3f}"
+        text += "" if ceiling is None else f"; ceiling {ceiling:.2f}"
+        return text + (", saturated)" if report[f"{prefix}saturated"] else ")")
+
+    has_labels = "label_entropy_bits" in report
+    kind = (
+        "a lower bound on held-out rows"
+        if report["kind"] == "lower_bound"
+        else "a plug-in, which can err either way"
+    )
+    lines = {
+        "I(x; label)" if has_labels else "I(x; y)": bits("mi_bits", ""),
+        "Estimator": f"{report['estimator']}: {kind}",
+        "Rows": report["details"]["rows"],
+    }
+    if has_labels:
+        lines["H(label)"] = f"{report['label_entropy_bits']:.3f} bits, {report['details']['classes']} classes"
+        if report["accuracy"] is not None:
+            lines["Accuracy"] = f"{report['accuracy']:.3f} (balanced {report['balanced_accuracy']:.3f})"
+        if report["mi_class_bits"] is not None:
+            lines["Same-class MI"] = bits("mi_class_bits", "mi_class_")
+    return "\n".join(f"{name:<15}{value}" for name, value in lines.items())

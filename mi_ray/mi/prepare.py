@@ -1,0 +1,109 @@
+"""Checks the two inputs of an estimate, and removes what would read as bits that are not there."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mi_ray.errors import InputError
+from mi_ray.mi.auto.side import MAX_ONE_HOT, Side, row_codes
+from mi_ray.mi.inputs import as_columns, as_labels, check_same_rows
+
+MIN_ROWS = 20
+_FEW_ROWS = 32  # so few distinct rows are the values of a discrete variable,
+_MANY_REPEATS = 20  # and so are rows that each come so often
+
+
+@dataclass(frozen=True)
+class Pairs:
+    x: Side
+    y: Side
+    labels: np.ndarray | None  # (N,) class names, if y is labels
+    is_same: bool  # y equals x
+    warnings: list[str]
+
+
+def prepare(x: Any, y: Any, names: tuple[str, str], *, y_is_labels: bool) -> Pairs:
+    """`names` stand for the two inputs in messages."""
+    x_values, x_text = as_columns(x, names[0])
+    if y_is_labels:
+        codes, classes = as_labels(y, names[1])
+        y_values, y_text = codes[:, None].astype(float), {0: names[1]}
+    else:
+        y_values, y_text = as_columns(y, names[1])
+    check_same_rows(x_values, y_values, *names)
+    if len(x_values) < MIN_ROWS:
+        raise InputError(
+            f"{names[0]} has {len(x_values)} row{'s' * (len(x_values) > 1)}, too few to hold any out. "
+            f"Give at least {MIN_ROWS}, one item a row; a few hundred are needed for a useful answer."
+        )
+    warnings = _blank_identifiers(x_values, x_text, names[0])
+    if not y_is_labels:
+        warnings += _blank_identifiers(y_values, y_text, names[1])
+    rows, copy_warnings = _rows_without_copies(x_values, y_values)
+    if len(rows) < len(x_values):
+        x_values, y_values = x_values[rows], y_values[rows]
+    sides = Side(x_values, x_text), Side(y_values, y_text)
+    for side, name in zip(sides, names, strict=True):
+        if side.n_symbols == 1:
+            raise InputError(
+                f"Every row of {name} is the same: it is constant, so no estimate is defined. Check that input."
+            )
+        if any(side.columns[index].max() >= MAX_ONE_HOT for index in np.flatnonzero(side.unordered)):
+            warnings.append(
+                f"Classes of {name} after the commonest {MAX_ONE_HOT} were merged: the estimate reads low."
+            )
+    labels = np.array(classes)[codes[rows]] if y_is_labels else None
+    return Pairs(*sides, labels, np.array_equal(x_values, y_values), warnings + copy_warnings)
+
+
+def _blank_identifiers(values: np.ndarray, text_columns: dict[int, str], name: str) -> list[str]:
+    """Text that hardly ever repeats, such as file names, has no classes to learn."""
+    warnings = []
+    for position, header in text_columns.items():
+        if values[:, position].max() > max(len(values) / 2, 12):
+            if values.shape[1] == 1:
+                raise InputError(
+                    f"{name} holds text that hardly ever repeats. Give numbers, such as embeddings, or classes."
+                )
+            values[:, position] = 0
+            warnings.append(f"Column {header!r} of {name} was left out: its text hardly ever repeats.")
+    return warnings
+
+
+def _rows_without_copies(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """The rows to keep, and warnings. Discrete data repeats by nature, and keeps every row."""
+    n = len(x)
+    codes = row_codes(x), row_codes(y)
+    first = np.sort(np.unique(codes[0] * n + codes[1], return_index=True)[1])
+    if len(first) == n or len(first) <= _FEW_ROWS:
+        return np.arange(n), []
+    # Copies show as a side that repeats only together with the other, and could not repeat by chance.
+    if not any(
+        side_codes.max() + 1 >= 0.9 * len(first) and _never_repeats_by_chance(side[first])
+        for side, side_codes in zip((x, y), codes, strict=True)
+    ):
+        return np.arange(n), []
+    if n > _MANY_REPEATS * len(first):
+        return np.arange(n), [
+            f"The {n} rows hold only {len(first)} distinct pairs, which were read as the values of a discrete "
+            "variable. If they are copies of the same items, these bits are not real: remove the copies."
+        ]
+    return first, [
+        f"{n - len(first)} of the {n} rows are exact copies of other rows and were left out, "
+        "as a critic would recognise them."
+    ]
+
+
+def _never_repeats_by_chance(rows: np.ndarray) -> bool:
+    """Whether the columns can spell far more rows than there are."""
+    log_rows = 0.0
+    for column in rows[:5000].T:
+        values, counts = np.unique(column, return_counts=True)
+        span = values[-1] - values[0]
+        if len(values) > counts.sum() / 2 and span > 10 * len(values) * np.diff(values).min():
+            return True  # measurements, on no coarse grid
+        log_rows -= np.log(((counts / counts.sum()) ** 2).sum())
+        if log_rows > 3 * np.log(len(rows)) + 5:
+            return True
+    return False

@@ -1,0 +1,63 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mi_ray import estimate_mi
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x, noise = np.random.default_rng(0).standard_normal((2, 240, 2))
+    np.savez("pair.npz", x=x, y=x + noise)
+    np.savetxt("x.csv", x, delimiter=",")
+    kind = np.arange(240) % 2
+    table = pd.DataFrame(x + 9 * kind[:, None], columns=["a", "b"]).assign(
+        Kind=np.array(["cat", "dog"])[kind]
+    )
+    table.to_csv("pets.csv", sep=";", decimal=",")
+    np.save("short.npy", x[:100])
+    np.save("holes.npy", np.where(np.arange(240) == 17, np.nan, x[:, 0]))
+    return x, x + noise
+
+
+def test_json_matches_python_and_loses_no_row(cli, folder):
+    status, out, err = cli("estimate", "--x", "x.csv", "--y", "pair.npz:y", "--estimator", "ksg", "--json")
+    report = json.loads(out)
+    assert status == 0
+    assert report["mi_bits"] == pytest.approx(estimate_mi(*folder, estimator="ksg").mi_bits)
+    assert {"low_bits", "high_bits", "kind", "ceiling_bits", "saturated"} <= set(report)
+    assert report["details"]["rows"] == 240
+    assert report["warnings"][0] in err
+
+
+def test_a_label_column_gives_both_class_quantities(cli, folder):
+    report = json.loads(cli("estimate", "--x", "pets.csv", "--labels", "kind", "--json")[1])
+    assert report["mi_bits"] == pytest.approx(1, abs=0.03) and report["saturated"]
+    assert report["mi_class_bits"] == pytest.approx(1, abs=0.15)
+    assert (report["label_entropy_bits"], report["accuracy"], report["balanced_accuracy"]) == (1, 1, 1)
+
+
+def test_labels_too_rare_to_pair_still_give_their_mi_as_text(cli, folder):
+    np.save("rare.npy", np.arange(240) < 3)
+    status, out, err = cli("estimate", "--x", "x.csv", "--labels", "rare.npy", "--estimator", "gaussian")
+    assert status == 0 and "I(x; label)" in out and "0.097 bits, 2 classes" in out
+    assert "too small to pair" in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--x", "x.csv"], "either --y"),
+        (["--x", "x.csv", "--y", "short.npy"], "x.csv has 240 rows but short.npy has 100"),
+        (["--x", "holes.npy", "--y", "x.csv"], "holes.npy has NaN, infinity or empty cells in row 17"),
+        (["--x", "pets.csv", "--labels", "knd"], "Did you mean 'Kind'"),
+        (["--x", "pets.csv", "--labels", "gone.npy"], "no file gone.npy"),
+    ],
+)
+def test_bad_input_exits_with_2(cli, folder, arguments, message):
+    status, out, err = cli("estimate", *arguments)
+    assert (status, out) == (2, "")
+    assert message in err
