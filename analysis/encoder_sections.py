@@ -134,7 +134,8 @@ def curves(encoders: Encoders) -> Section:
         figures.shared_legend(figure)
         caption = (
             "The encoder's loss, and each critic's estimate on validation images; bands span the seeds. A "
-            f"critic that is still rising at its last step reads low: raise critic.steps.{shown}"
+            "critic that is still rising at its last step reads low: raise critic.steps. For same-class MI a second "
+            f"critic, made from the linear probe, is used where it does better than the network shown here.{shown}"
         )
         blocks.append(Plot("curves", figure, caption))
     if len(history := study.curve("measures", most=200)):

@@ -16,6 +16,7 @@ _EXPORTS = {
     "estimate_mi": "mi_ray.mi.estimate",
     "evaluate": "mi_ray.evaluation",
     "load_encoder": "mi_ray.models.export",
+    "report_results": "mi_ray.foreign_results",
     "mask_bits": "mi_ray.bits.masking",
 }
 __all__ = sorted(_EXPORTS)

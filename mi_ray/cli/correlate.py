@@ -1,9 +1,7 @@
 """`mi-ray correlate`: which metric predicts a target, in a result folder or any table."""
 
-import io
 import json
 import logging
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -76,8 +74,6 @@ def correlate(
             logger.warning(f"{section.title}: {warning}")
     if out and form:
         _write(out, _document(sections, form))
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe has no τ or ρ
-        sys.stdout.reconfigure(errors="backslashreplace")
     if as_json:
         print_json(records(sections))
     elif form and not out:

@@ -43,6 +43,7 @@ def open_cdp(config: DataConfig) -> ImageSet:
     key = [
         *samples.generated_key(config),
         config.glyphs,
+        "legible glyphs",
         mnist and file_stamps(mnist),
         photos and [photos.fingerprint, photos.source, photos.notes],
     ]
@@ -95,9 +96,21 @@ def _build(
 
 def _glyph_pools(config: DataConfig, mnist: list[Path] | None) -> dict[str, Glyphs]:
     """Disjoint glyphs for each split. MNIST's own test set serves the test split."""
-    (glyphs, values), *held_out = read_mnist(mnist) if mnist else [samples.sample_digits()]
+    (glyphs, values), *held_out = read_mnist(mnist) if mnist else [_legible(*samples.sample_digits())]
     parts = stratified_split(values, len(values), FRACTIONS[:2] if held_out else FRACTIONS, config.seed)
     return dict(zip(SPLITS, [(glyphs[rows], values[rows]) for rows in parts] + held_out, strict=True))
+
+
+def _legible(glyphs: np.ndarray, values: np.ndarray) -> Glyphs:
+    """Those whose three nearest other glyphs show the same digit.
+
+    The stated MI is true only if the digit can be read without error, and at 8×8 a few cannot.
+    """
+    flat = glyphs.reshape(len(glyphs), -1).astype(np.float64)
+    distances = (flat**2).sum(1) - 2 * flat @ flat.T  # up to a constant in each row
+    nearest = np.argsort(distances, axis=1, kind="stable")[:, 1:4]
+    kept = (values[nearest] == values[:, None]).all(1)
+    return glyphs[kept], values[kept]
 
 
 def _set_painter(photos: ImageSet) -> samples.Painter:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from mi_ray.config.measures import CriticConfig, MeasureConfig
+from mi_ray.errors import InputError
 
 CHUNK = 8192  # rows held in float64 at a time
 
@@ -45,11 +46,16 @@ def wilson(share: float, count: int) -> tuple[float, float]:
     return (share + extra / 2 - half) / (1 + extra), (share + extra / 2 + half) / (1 + extra)
 
 
+def _no_views(split: str) -> Tensor:
+    raise InputError("It needs augmented views, which plain features do not have.")
+
+
 @dataclass(eq=False)
 class Features:
     clean: dict[str, Tensor]  # split -> float32 (images, D)
     labels: dict[str, dict[str, np.ndarray]]  # task -> split -> (images,)
-    make_views: Callable[[str], Tensor]  # split -> (some images, views, D); called only if a measure asks
+    # split -> (some images, views, D); called only if a measure asks
+    make_views: Callable[[str], Tensor] = _no_views
     config: MeasureConfig = field(default_factory=MeasureConfig)
     critic: CriticConfig = field(default_factory=CriticConfig)
     seed: int = 0
@@ -57,13 +63,13 @@ class Features:
     curves: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
     correct: dict[str, np.ndarray] = field(default_factory=dict)  # task -> the probe's hits on test images
     warnings: list[str] = field(default_factory=list)
-    _shared: dict[Callable[..., Any], Any] = field(default_factory=dict)
+    _shared: dict[Any, Any] = field(default_factory=dict)
 
-    def shared(self, compute: Callable[["Features"], Any]) -> Any:
-        """`compute(self)`, worked out once for all tasks."""
-        if compute not in self._shared:
-            self._shared[compute] = compute(self)
-        return self._shared[compute]
+    def shared(self, compute: Callable[..., Any], *arguments: str) -> Any:
+        """`compute(self, *arguments)`, worked out once for all measures."""
+        if (key := (compute, arguments)) not in self._shared:
+            self._shared[key] = compute(self, *arguments)
+        return self._shared[key]
 
     @cached_property
     def standardise(self) -> Callable[[Tensor], Tensor]:

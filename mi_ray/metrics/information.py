@@ -5,9 +5,10 @@ from typing import Any
 from mi_ray.data.imageset import SPLITS
 from mi_ray.errors import InputError
 from mi_ray.metrics.features import Features
-from mi_ray.mi.paired import ViewPairs, paired_mi
+from mi_ray.mi.paired import paired_mi
+from mi_ray.mi.pairs import ViewPairs
 from mi_ray.mi.result import MIEstimate
-from mi_ray.mi.same_class import class_mi_of_splits
+from mi_ray.mi.same_class import class_mi_of_task
 
 
 def _columns(name: str, estimate: MIEstimate) -> dict[str, Any]:
@@ -18,12 +19,13 @@ def _columns(name: str, estimate: MIEstimate) -> dict[str, Any]:
         f"{name}_ceiling_bits": estimate.ceiling_bits,
         f"{name}_saturated": estimate.saturated,
         f"{name}_kind": estimate.kind,
+        f"{name}_critic": estimate.details["critic"],
         f"{name}_critic_train_bits": estimate.details["critic_train_bits"],
     }
 
 
 def mi_class(features: Features, task: str) -> dict[str, Any]:
-    estimate = class_mi_of_splits(features.standard, features.labels[task], features.critic, features.seed)
+    estimate = class_mi_of_task(features, task)
     features.curves[f"critic:{task}"] = estimate.details["curve"]
     features.warnings += [f"Same-class MI of {task}: {warning}" for warning in estimate.warnings]
     return _columns("mi_class", estimate) | {"label_entropy_bits": estimate.details["label_entropy_bits"]}

@@ -1,7 +1,7 @@
 """Same-class MI of any features: the MI between two different items of one class."""
 
-from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,27 +12,45 @@ from mi_ray.config.measures import CriticConfig
 from mi_ray.config.resolve import resolve_config
 from mi_ray.data.imageset import SPLITS
 from mi_ray.errors import InputError
-from mi_ray.metrics.features import standardiser
+from mi_ray.metrics.features import Features, standardiser
+from mi_ray.metrics.probes import fitted_probe
 from mi_ray.mi.ceilings import entropy_bits
 from mi_ray.mi.inputs import as_labels, as_matrix, check_same_rows
-from mi_ray.mi.paired import ClassPairs, paired_mi
+from mi_ray.mi.paired import SHARPNESS, Critic, paired_mi
+from mi_ray.mi.pairs import ClassPairs
 from mi_ray.mi.result import MIEstimate
 
 SMALLEST_CLASS = 6  # one pair in each split
+DOUBT = 0.002  # mixed into the probe's chances, so that one confident mistake costs a bounded amount
 
 
-def class_mi_of_splits(
-    features: Mapping[str, Tensor], labels: Mapping[str, np.ndarray], config: CriticConfig, seed: int
-) -> MIEstimate:
-    """From standardised features that are already split."""
-    splits = {name: ClassPairs(features[name], labels[name]) for name in SPLITS}
+def _probe_critics(features: Features, task: str) -> list[Critic]:
+    """The ideal critic is log Σ p(c|x) p(c|y) / p(c); these take p(c|·) from the linear probe.
+
+    A network trained on pairs alone can miss a class that lies along directions of little variance: it
+    read 0 bits where the probe was right on 84% of four classes.
+    """
+    axes, weights = features.shared(fitted_probe, task)
+    counts = features.targets(task, "train").bincount(minlength=len(weights)).clamp(min=1)
+    prior = counts / counts.sum()
+
+    def embed(sharpness: float, split: str) -> Tensor:
+        logits = sharpness * (axes.rows[split] @ weights.T - prior.log()) + prior.log()
+        return torch.lerp(logits.softmax(1), prior, DOUBT) / prior.sqrt()
+
+    return [Critic("probe", partial(embed, factor), lambda x: (x @ x.T).log_()) for factor in SHARPNESS]
+
+
+def class_mi_of_task(features: Features, task: str) -> MIEstimate:
+    labels = features.labels[task]
+    splits = {name: ClassPairs(features.standard[name], labels[name]) for name in SPLITS}
     for name, pairs in splits.items():
         if np.count_nonzero(pairs.counts) < 2:
             raise InputError(
                 f"Same-class MI needs two classes with two or more items each in the {name} split. Add items."
             )
     test = splits["test"]
-    estimate = paired_mi(splits, config, seed)
+    estimate = paired_mi(splits, features.critic, features.seed, _probe_critics(features, task))
     warnings = list(estimate.warnings)
     if lone := len(labels["test"]) - test.n_items:
         warnings.append(f"{lone} held-out items are alone in their class, too few to pair, and are left out.")
@@ -68,14 +86,10 @@ def class_mi(
     matrix, (codes, names) = as_matrix(features, "features"), as_labels(labels, "labels")
     check_same_rows(matrix, codes, "features", "labels")
     rows = _split_for_pairing(codes, seed)
-    parts = {name: torch.from_numpy(matrix[chosen]) for name, chosen in rows.items()}
-    standardise = standardiser(parts["train"])
-    estimate = class_mi_of_splits(
-        {name: standardise(part) for name, part in parts.items()},
-        {name: codes[chosen] for name, chosen in rows.items()},
-        config,
-        seed,
-    )
+    standardise = standardiser(torch.from_numpy(matrix[rows["train"]]))  # before float32 can lose digits
+    parts = {name: standardise(torch.from_numpy(matrix[chosen])) for name, chosen in rows.items()}
+    classes = {"label": {name: codes[chosen] for name, chosen in rows.items()}}
+    estimate = class_mi_of_task(Features(parts, classes, critic=config, seed=seed), "label")
     if small := [names[code] for code in np.flatnonzero(np.bincount(codes) < SMALLEST_CLASS)]:
         listing = ", ".join(map(repr, small[:5])) + (f" and {len(small) - 5} more" if len(small) > 5 else "")
         message = f"Left out classes too small to pair (under {SMALLEST_CLASS} rows): {listing}."
