@@ -9,6 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from mi_ray.text import for_terminal
+
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933", "#882255"]
 GREY = "#666666"
@@ -33,7 +35,7 @@ def colour(index: int) -> str:
 
 def short(text: object, width: int = 28) -> str:
     """A label that fits beside an axis. The end of a long name says more than its start."""
-    shown = f"{text:g}" if isinstance(text, float) else str(text)
+    shown = f"{text:g}" if isinstance(text, float) else for_terminal(text)
     return shown if len(shown) <= width else "…" + shown[1 - width :]
 
 

@@ -30,7 +30,7 @@ sweep = Sweep(
     question=__doc__,
     report="pretrained",
     base=shared.MAIN_TASK
-    | {"train.epochs": 0, "data": {"n_train": 640, "n_val": 192, "n_test": 320}}
+    | {"train.epochs": 0, "data": {"n_train": 448, "n_val": 128, "n_test": 256}}
     | {"critic.steps": 90, "measure": {"view_images": 64, "views": 2}},
     grid={"encoder.name": LAPTOP_ENCODERS},
     presets={
