@@ -69,7 +69,7 @@ BACKGROUND = (
 def build(study: Study) -> Page:
     frame = known_mi.levels_of(study, list(FACTORS))
     frame["arm"] = frame["arm"].fillna("") if "arm" in frame else ""
-    page = Page(known_mi.DATA + BACKGROUND, [], notices=known_mi.truth_notices(frame))
+    page = Page(known_mi.DATA + BACKGROUND, [], notices=known_mi.notices(frame))
     lines = []
     for key, factor in FACTORS.items():
         varied = frame[frame.groupby(["arm", "domain"])[key].transform("nunique") > 1]

@@ -33,7 +33,7 @@ def build(study: Study) -> Page:
             known_mi.accuracy_section(frame, {"critic": "critic"}),
         ],
         summary=errors,
-        notices=known_mi.truth_notices(frame),
+        notices=known_mi.notices(frame),
     )
 
 

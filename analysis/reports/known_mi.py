@@ -12,6 +12,7 @@ from mi_ray.analysis.page import Section, Table
 from mi_ray.analysis.study import Study
 from mi_ray.mi.names import CRITIC_NAMES, ESTIMATOR_NAMES, RUNAWAY_BITS
 
+PUBLISHED_STEPS = 4000
 SAME_BITS = 0.25  # "no effect" means within an eighth of a step of the published staircase
 NAMES = dict(
     zip(
@@ -93,19 +94,25 @@ def more_error(first: pd.DataFrame, second: pd.DataFrame, alike: Sequence[str] =
     return paired(first.merge(common), second.merge(common), "error_bits")
 
 
-def truth_notices(frame: pd.DataFrame) -> list[str]:
-    notices = []
+def notices(frame: pd.DataFrame) -> list[str]:
+    found = []
     for domain, rows in frame[frame["true_low_bits"] < frame["true_bits"]].groupby("domain", sort=False):
         worst = rows.loc[(rows["true_bits"] - rows["true_low_bits"]).idxmax()]
-        notices.append(
+        found.append(
             f"For {DOMAINS[str(domain)]}, the stated MI is an upper bound where the classes overlap, so part "
             "of a negative bias may be no error. At worst, a linear classifier misreads "
             f"{worst['class_error']:.1%} of held-out items, which places a stated {worst['true_bits']:g} "
             f"bits between about {worst['true_low_bits']:.2f} and {worst['true_bits']:g}."
         )
     if frame["true_low_bits"].isna().any():
-        notices.append("After an encoder, the stated MI is an upper bound: it may have dropped information.")
-    return notices
+        found.append("After an encoder, the stated MI is an upper bound: it may have dropped information.")
+    steps = frame.loc[frame["critic"] != "none", "staircase.steps"].min()
+    if steps < PUBLISHED_STEPS:
+        found.append(
+            f"Critics had {steps:,} steps at each level, against the paper's {PUBLISHED_STEPS:,}. "
+            "Errors here also show how quickly a setting learns, and a longer run may rank them otherwise."
+        )
+    return found
 
 
 def divergence(frame: pd.DataFrame) -> str:
@@ -152,7 +159,7 @@ def accuracy_section(frame: pd.DataFrame, settings: dict[str, str]) -> Section:
             | {
                 "estimator": NAMES[rows["estimator"].iloc[0]],
                 "stated MI is": "exact" if (rows["truth"] == "exact").all() else "an upper bound",
-                "kind": rows["kind"].iloc[0].replace("_", " "),
+                "kind": {"lower_bound": "lower bound", "plug_in": "plug-in"}[rows["kind"].iloc[0]],
                 "estimate (bits)": mean_and_spread(steady["mi_bits"]),
                 "bias (bits)": round(steady["bias_bits"].mean(), 3),
                 "variance (bits²)": round(steady["variance_square_bits"].mean(), 3),

@@ -26,17 +26,17 @@ def build(study: Study) -> Page:
     frame["input"] = named.mask((named == LAST) & layers.notna() & (layers != "none"), layers)
     before = named.map({name: place - 4 for place, name in enumerate([RAW, *FLOWS.values()])})
     frame["place"] = before.fillna(frame.get("layer_position", 0))
+    frame = frame.sort_values("place", kind="stable")
 
-    page = Page(known_mi.DATA + BACKGROUND, [], notices=known_mi.truth_notices(frame))
+    page = Page(known_mi.DATA + BACKGROUND, [], notices=known_mi.notices(frame))
     lines = []
     for (domain, nuisance), rows in frame.groupby(["domain", "data.nuisance"], sort=False):
         on = DOMAINS[str(domain)] + (f" with backgrounds (η = {nuisance:g})" if nuisance else "")
-        rows = rows.sort_values("place", kind="stable")
         errors = rows.groupby("input", sort=False)["error_bits"].mean()
         listing = "; ".join(f"{name} {error:.2f}" for name, error in errors.items())
         page.answer.append(f"On {on}, the mean error in bits is: {listing}.{_accuracy(rows)}")
         page.findings += _findings(rows, on, has_nuisance=bool(nuisance))
-        plot = _plot(rows, f"{domain}_nuisance_{nuisance:g}" if nuisance else str(domain))
+        plot = _plot(rows, on, f"{domain}_nuisance_{nuisance:g}" if nuisance else str(domain))
         page.sections.append(Section(on[0].upper() + on[1:], [plot]))
         lines += [
             {"data": on, "input": name, "error (bits)": f"{error:.2f}"} for name, error in errors.items()
@@ -83,14 +83,14 @@ def _findings(rows: pd.DataFrame, on: str, has_nuisance: bool) -> list[Finding]:
     return findings
 
 
-def _plot(rows: pd.DataFrame, name: str) -> Plot:
+def _plot(rows: pd.DataFrame, on: str, name: str) -> Plot:
     inputs, levels = list(rows["input"].unique()), list(rows.groupby("true_bits"))
     rows_by_level = [(bits, level.assign(x=level["input"].map(inputs.index))) for bits, level in levels]
     figure, all_axes = panels(len(levels), columns=3, size=(max(3.2, 0.22 * len(inputs)), 2.8))
     for axes, (bits, level) in zip(all_axes, rows_by_level, strict=True):
         known_mi.estimator_lines(axes, level, "x")
         axes.set_xticks(range(len(inputs)), map(short, inputs), rotation=90 if len(inputs) > 5 else 0)
-        axes.set_title(f"stated MI: {bits:g} bits")
+        axes.set_title(f"{on}: {bits:g} bits")
     shared_legend(figure)
     caption = (
         f"The estimate for each input to the critic; '{LAST}' is its last layer. "

@@ -11,7 +11,7 @@ DEFAULTS = {
     **{"estimator": "nwj", "critic.name": "joint", "critic.depth": 2, "arm": None, "through": "none"},
     **{"data.domain": "image", "data.sources": 10, "data.side": 64, "data.nuisance": 0.0, "dimension": 4096},
     **{"level": 0, "true_bits": 2.0, "true_low_bits": 2.0, "truth": "exact", "kind": "lower_bound"},
-    **{"diverged": False, "mi_bits": 1.5, "rmse_bits": 0.5, "encoder.layer": None},
+    **{"diverged": False, "mi_bits": 1.5, "rmse_bits": 0.5, "encoder.layer": None, "staircase.steps": 4000},
 }
 
 
@@ -55,6 +55,10 @@ def test_overlap_is_called_an_upper_bound():
     assert not estimators.build(study({})).notices
     (notice,) = estimators.build(study({"true_low_bits": 1.7, "class_error": 0.012})).notices
     assert "upper bound" in notice and "1.2%" in notice and "1.70" in notice
+
+
+def test_a_short_run_says_so():
+    assert "100 steps" in estimators.build(study({"staircase.steps": 100})).notices[0]
 
 
 def test_an_added_axis_is_shown_and_not_averaged_away():
