@@ -66,7 +66,7 @@ def wait_for(condition, seconds=240):
 
 
 class Command:
-    """`mi-ray ARGS` in a session of its own. Every process that it starts carries its mark."""
+    """`mi-ray ARGS` in a process group of its own. Every process that it starts carries its mark."""
 
     def __init__(self, folder, *arguments, env=None):
         self.mark = uuid.uuid4().hex
@@ -79,7 +79,7 @@ class Command:
                 env=os.environ | {"MI_RAY_TEST_MARK": self.mark} | (env or {}),
                 stdout=log,
                 stderr=subprocess.STDOUT,
-                start_new_session=True,
+                process_group=0,
             )
 
     @property

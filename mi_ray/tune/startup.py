@@ -6,18 +6,18 @@ import secrets
 import shutil
 import site
 import socket
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 import mi_ray
 from mi_ray.errors import InputError
+from mi_ray.tune import watchdog
 
 OBJECT_STORE_BYTES = 2**28  # only small messages pass through it
 ALWAYS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
@@ -79,11 +79,12 @@ def no_cloud_lookup(scratch: Path) -> Iterator[None]:
         yield
 
 
-def _end_processes(left: set[psutil.Process]) -> None:
-    for process in left:
-        with suppress(psutil.Error):
-            process.kill()
-    psutil.wait_procs(list(left), timeout=3)
+@contextmanager
+def _watched(scratch: Path) -> Iterator[None]:
+    """Processes started within this, while the mark is set, end when it does, or when this process dies."""
+    command = [sys.executable, "-P", watchdog.__file__, str(scratch)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0):  # out of Ctrl-C's reach
+        yield
 
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
@@ -92,30 +93,30 @@ _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False
 @contextmanager
 def embedded_ray(dashboard: bool = False, **resources: Any) -> Iterator[Connection]:
     """A Ray of this process's own. `resources` go to `ray.init`, as `num_cpus` does."""
-    with scratch_folder() as scratch, loopback_only() as token:
+    with scratch_folder() as scratch, _watched(scratch), loopback_only() as token:
         import ray
 
-        before, home = set(psutil.Process().children(recursive=True)), str(Path.home())
+        home = str(Path.home())
         resources.setdefault("num_cpus", _usable_cpus())
         try:
-            with no_cloud_lookup(scratch):
-                context = ray.init(
-                    address="local",
-                    include_dashboard=dashboard,
-                    dashboard_host="127.0.0.1",
-                    dashboard_port=_free_port() if dashboard else None,
-                    object_store_memory=OBJECT_STORE_BYTES,
-                    runtime_env={"env_vars": {"HOME": home}},
-                    _temp_dir=str(scratch),
-                    **_QUIET,
-                    **resources,
-                )
+            with no_cloud_lookup(scratch), environment({watchdog.MARK: str(scratch)}):
+                try:
+                    context = ray.init(
+                        address="local",
+                        include_dashboard=dashboard,
+                        dashboard_host="127.0.0.1",
+                        dashboard_port=_free_port() if dashboard else None,
+                        object_store_memory=OBJECT_STORE_BYTES,
+                        runtime_env={"env_vars": {"HOME": home}},
+                        _temp_dir=str(scratch),
+                        **_QUIET,
+                        **resources,
+                    )
+                except Exception as error:  # Ray raises a bare Exception when it times out
+                    raise OSError(f"Ray did not start (is the machine overloaded?): {error}") from error
             yield Connection(True, scratch, context.dashboard_url or None, token)
         finally:
-            # Workers outlive Ray's own shutdown for a moment, and so does a start that was interrupted.
-            started = set(psutil.Process().children(recursive=True)) - before
             ray.shutdown()
-            _end_processes(started | (set(psutil.Process().children(recursive=True)) - before))
 
 
 def _usable_cpus() -> int:
