@@ -139,7 +139,7 @@ def curves(encoders: Encoders) -> Section:
         )
         blocks.append(Plot("curves", figure, caption))
     if len(history := study.curve("measures", most=200)):
-        history = history[history["task"].fillna("unlabelled") == encoders.tasks[0]]
+        history = history[history["task"].astype(object).fillna("unlabelled") == encoders.tasks[0]]
         columns = [name for name in encoders.measures if name in history and history[name].notna().any()][:12]
         figure, panels = figures.panels(len(columns), size=(2.4, 1.9))
         for panel, column in zip(panels, columns, strict=True):

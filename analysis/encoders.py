@@ -43,14 +43,16 @@ class Encoders:
     def __init__(self, study: Study) -> None:
         self.study = study
         rows = study.results.copy()
-        rows["task"] = rows["task"].fillna("unlabelled") if "task" in rows else "unlabelled"
+        rows["task"] = rows["task"].astype(object).fillna("unlabelled") if "task" in rows else "unlabelled"
         self.axes = [axis for axis in ["arm", *study.axes] if rows.loc[~rows["control"], axis].nunique() > 1]
         self.axes = self.axes or [axis for axis in study.axes if rows[axis].nunique() > 1]
         names = {
             entry.id: entry.label.rpartition(" seed=")[0] or "trained" for entry in study.manifest.trials
         }
         for axis in study.axes if len(study.axes) == 1 else []:
-            names = {key: name.replace(f"{axis}=", "") for key, name in names.items()}
+            names = {
+                key: name.removeprefix(f"{axis}=").removeprefix(f"{axis}.") for key, name in names.items()
+            }
         rows["name"] = rows["trial_id"].map(names)
         self.rows, self.controls = rows, rows[rows["control"]]
         self.trained = rows[~rows["control"]]

@@ -5,6 +5,7 @@ from mi_ray.config.resolve import flatten
 LAPTOP = {"data.size": 32, "critic.steps": 90, "measure.view_images": 512}
 LAPTOP_MANY = LAPTOP | {"data.n_train": 4096, "data.n_val": 512}  # for sweeps with many trials
 MAIN_TASK = {"measure.tasks": "main"}
+ACCURACY_AND_BITS = {"measure.only": "probe,mi_class,collapse", "critic.steps": 30}  # for all four tasks
 
 SMOKE = flatten(
     {
@@ -27,7 +28,7 @@ IMAGENET_VIEWS = {"jitter": 1.0, "crop_scale": 0.2, "blur_kernel": 23}
 PAPER_MEASURES = flatten(
     {
         "critic": {"steps": None, "epochs": 30, "patience": 0, "hidden": 512, "dim": 128},
-        "measure": {"view_images": 50_000, "views": 4},
+        "measure": {"only": None, "view_images": 50_000, "views": 4},
     }
 )
 PAPER = PAPER_MEASURES | flatten(

@@ -7,7 +7,15 @@ each is measured on colour, digit and position.
 from typing import Any
 
 from mi_ray import Sweep
-from mi_ray.sweeps._presets import CDP_PAPER, DATA_PATHS, GENTLE_VIEWS, LAPTOP_MANY, PAPER, SMOKE
+from mi_ray.sweeps._presets import (
+    ACCURACY_AND_BITS,
+    CDP_PAPER,
+    DATA_PATHS,
+    GENTLE_VIEWS,
+    LAPTOP_MANY,
+    PAPER,
+    SMOKE,
+)
 
 
 def arms(jitter: list[float], crop_scale: list[float]) -> dict[str, Any]:
@@ -21,14 +29,14 @@ sweep = Sweep(
     name="augmentation",
     question=__doc__,
     report="augmentation",
-    base=LAPTOP_MANY | GENTLE_VIEWS | {"train.epochs": 4, "measure.only": "probe,mi_class,collapse"},
+    base=LAPTOP_MANY | GENTLE_VIEWS | ACCURACY_AND_BITS | {"train.epochs": 4},
     arms=arms(jitter=[0.0, 0.25, 1.0, 2.5], crop_scale=[0.08, 0.4, 0.7, 1.0]),
     seeds=3,
     control=True,
     presets={
         "smoke": {"base": SMOKE, "arms": arms([0.0, 1.0, 2.5], [0.08, 0.4, 1.0]), "seeds": 1},
         "paper": {
-            "base": PAPER | CDP_PAPER | {"measure.only": None},
+            "base": PAPER | CDP_PAPER,
             "arms": arms([0.125, 0.25, 0.75, 1.0, 1.5, 2.0, 2.5], [0.08, 0.2, 0.4, 0.6, 0.8, 1.0]),
             "variables": DATA_PATHS,
         },

@@ -65,18 +65,32 @@ def _findings(others: pd.DataFrame, baseline: pd.DataFrame, suffix: str) -> list
     ]
 
 
+def _learned_best(encoders: Encoders, baseline: pd.DataFrame) -> str:
+    """Negatives can only be judged on a task that the baseline learns. No other set has a say in this."""
+    gains = {
+        str(task): encoders.over_control(rows, "val_accuracy").mean
+        for task, rows in baseline.groupby("task", sort=False)
+    }
+    return str(pd.Series(gains).fillna(0).idxmax())
+
+
 def build(study: Study) -> Page:
     encoders = Encoders(study)
     page = Page(BACKGROUND + METHOD, [], summary=encoders.summary(), notices=encoders.notices())
     for suffix, trained in encoders.parts([axis for axis in study.axes if axis.startswith("negatives")]):
-        rows = encoders.main_task(trained)
-        has_set = rows.reindex(columns=["negatives.name"])["negatives.name"].notna()
-        baseline, others = rows[~has_set], rows[has_set]
-        if baseline.empty or others.empty:
+        has_set = trained.reindex(columns=["negatives.name"])["negatives.name"].notna()
+        if has_set.all() or not has_set.any():
             page.answer.append(
                 f"This run cannot tell{suffix}: it needs the baseline (negatives=none) and a set."
             )
             continue
+        task = _learned_best(encoders, trained[~has_set])
+        rows = trained[trained["task"] == task]
+        baseline, others = rows[~has_set[rows.index]], rows[has_set[rows.index]]
+        if len(encoders.tasks) > 1:
+            page.answer.append(
+                f"The comparison{suffix} is on {task}, where the baseline gains most over the control."
+            )
         place = others["negatives.path"].fillna(others["negatives.name"]).astype(str).str.rpartition("/")[2]
         others = others.assign(set=place.where(~_is_related(others), "related: " + place))
         gains = {

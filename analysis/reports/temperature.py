@@ -65,6 +65,8 @@ def build(study: Study) -> Page:
         for label, group in losses + [(f"all encoders pooled{suffix}", rows)] * (len(losses) > 1):
             if ranking := rank(encoders, group):
                 blocks += [f"Among {label}:", *ranking_blocks(ranking, label)]
+                if encoders.doubt(group):
+                    page.notices.append(f"None of the {label} is more accurate than the untrained control.")
                 page.answer.append(f"Among {label}, {_leaders(ranking)}. {ranking.verdict.text}")
         page.sections += [Section(f"Metrics against accuracy{suffix}", blocks)]
         page.sections += [Section(f"Bounds on the supervised loss{suffix}", _bounds(rows))]

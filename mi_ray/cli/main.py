@@ -51,6 +51,7 @@ def main(arguments: Sequence[str] | None = None, sweep: object = None) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_TerminalFormatter())
     logger = logging.getLogger("mi_ray")
+    before = logger.handlers, logger.propagate, logger.level
     logger.handlers, logger.propagate = [handler], False
     logger.setLevel(logging.INFO)
     try:
@@ -61,3 +62,6 @@ def main(arguments: Sequence[str] | None = None, sweep: object = None) -> None:
     except OSError as error:  # a full disk, above all; whatever was stored is whole
         print(f"Error: {for_terminal(error)}. Mend that, and run the same command again.", file=sys.stderr)
         sys.exit(1)
+    finally:
+        logger.handlers, logger.propagate = before[:2]
+        logger.setLevel(before[2])

@@ -25,7 +25,11 @@ class Entry:
         shown = {
             key: f"{value:.4g}" if isinstance(value, float) else value for key, value in self.axes.items()
         }
-        parts += [f"{key}={value}" for key, value in shown.items()]
+        # An axis over a whole section shows as train.loss=byol, not train=loss=byol.
+        parts += [
+            f"{key}{'.' if '=' in str(value).partition(' ')[0] else '='}{value}"
+            for key, value in shown.items()
+        ]
         return " ".join([*parts, f"seed={self.config.get('seed', 0)}"])
 
 

@@ -92,13 +92,14 @@ class QueueSearcher(Searcher):
         )
         if "status" in result:
             record.error = result["error"] or "Its node wrote the record where the driver cannot see it."
-        elif died or not scores:
+        elif died or "quick_score" not in result:
             record.error = (
                 f"Its worker died {WORKER_DEATHS + 1} times: it ran out of memory, crashed, or lost its node."
             )
         else:
-            result_epoch = {result["epoch"]: result["quick_score"]} if "quick_score" in result else {}
-            scores = scores | result_epoch
+            scores = scores | {
+                result["epoch"]: result["quick_score"]
+            }  # Tune holds back the report that stops it
             record.status, record.transient = "stopped", False
             record.curves["quick_score"] = {"epoch": list(scores), "score": list(scores.values())}
         with suppress(OSError):  # the terminal still says what happened

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint bench
+
+run: .venv/.run  ## The InfoMin sweep. Pass options as ARGS="--preset smoke".
+	$(BIN)/python sweeps/infomin.py $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n 2 --dist loadgroup $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mi-ray needs Python 3.11 or newer: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e '.[dev]'
+	@touch $@ .venv/.run
+
+# The baselines' libraries, which the product never needs. They are kept apart from its environment.
+.venv/.bench: .venv/.run benchmarks/peers.txt
+	$(BIN)/pip install -q --no-deps --upgrade --target .venv/peers -r benchmarks/peers.txt
+	@touch $@
