@@ -82,7 +82,7 @@ def estimate_pairs(pairs: Pairs, estimator: str, critic: str | None, seed: int) 
 
 @contextmanager
 def _own_torch_state(seed: int) -> Iterator[None]:
-    """The same numbers inside a caller's `inference_mode`, autocast or default type, all left as they were."""
+    """The same numbers under any caller's seed, `inference_mode`, autocast or default type."""
     dtype = torch.get_default_dtype()
     torch.set_default_dtype(torch.float32)
     try:
@@ -116,7 +116,7 @@ def _result_warnings(result: MIEstimate, x: Side, y: Side, is_same: bool) -> lis
     elif result.saturated and result.ceiling_bits is not None:
         is_entropy = math.isclose(result.ceiling_bits * math.log(2), min(x.entropy, y.entropy))
         warnings.append(
-            f"The estimate is at its ceiling of {result.ceiling_bits:.2f} bits"
+            f"The estimate is at or near its ceiling of {result.ceiling_bits:.2f} bits"
             + (
                 ", the entropy of the discrete variable."
                 if is_entropy

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from mi_ray.errors import InputError
-from mi_ray.mi.auto.side import MAX_ONE_HOT, Side, row_codes
+from mi_ray.mi.auto.side import MAX_ONE_HOT, MAX_ONE_HOT_CELLS, Side, row_codes
 from mi_ray.mi.inputs import as_columns, as_labels, check_same_rows
 
 MIN_ROWS = 20
+MAX_CLASSES = 25_000
 _FEW_ROWS = 32  # so few distinct rows are the values of a discrete variable,
 _MANY_REPEATS = 20  # and so are rows that each come so often
 
@@ -28,6 +29,10 @@ def prepare(x: Any, y: Any, names: tuple[str, str], *, y_is_labels: bool) -> Pai
     x_values, x_text = as_columns(x, names[0])
     if y_is_labels:
         codes, classes = as_labels(y, names[1])
+        if len(classes) > MAX_CLASSES:
+            raise InputError(
+                f"{names[1]} has {len(classes)} classes; the limit is {MAX_CLASSES}. Merge some."
+            )
         y_values, y_text = codes[:, None].astype(float), {0: names[1]}
     else:
         y_values, y_text = as_columns(y, names[1])
@@ -41,13 +46,18 @@ def prepare(x: Any, y: Any, names: tuple[str, str], *, y_is_labels: bool) -> Pai
     if not y_is_labels:
         warnings += _blank_identifiers(y_values, y_text, names[1])
     rows, copy_warnings = _rows_without_copies(x_values, y_values)
+    texts = [x_values[:, column] for column in x_text] + [y_values[:, column] for column in y_text]
+    one_hot_width = sum(min(int(column.max()) + 1, MAX_ONE_HOT) for column in texts)
+    if len(rows) * one_hot_width > MAX_ONE_HOT_CELLS:
+        rows = np.random.default_rng(0).choice(rows, MAX_ONE_HOT_CELLS // one_hot_width, replace=False)
+        warnings.append(f"With so many classes, a random {len(rows)} of the rows were used, to save memory.")
     if len(rows) < len(x_values):
         x_values, y_values = x_values[rows], y_values[rows]
     sides = Side(x_values, x_text), Side(y_values, y_text)
     for side, name in zip(sides, names, strict=True):
         if side.n_symbols == 1:
             raise InputError(
-                f"Every row of {name} is the same: it is constant, so no estimate is defined. Check that input."
+                f"Every row of {name} is the same, and a constant has no estimate. Check that input."
             )
         if any(side.columns[index].max() >= MAX_ONE_HOT for index in np.flatnonzero(side.unordered)):
             warnings.append(
@@ -64,7 +74,7 @@ def _blank_identifiers(values: np.ndarray, text_columns: dict[int, str], name: s
         if values[:, position].max() > max(len(values) / 2, 12):
             if values.shape[1] == 1:
                 raise InputError(
-                    f"{name} holds text that hardly ever repeats. Give numbers, such as embeddings, or classes."
+                    f"{name} holds text that hardly ever repeats. Give its embeddings, or classes."
                 )
             values[:, position] = 0
             warnings.append(f"Column {header!r} of {name} was left out: its text hardly ever repeats.")
@@ -86,7 +96,7 @@ def _rows_without_copies(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, list
         return np.arange(n), []
     if n > _MANY_REPEATS * len(first):
         return np.arange(n), [
-            f"The {n} rows hold only {len(first)} distinct pairs, which were read as the values of a discrete "
+            f"The {n} rows hold only {len(first)} distinct pairs, read as the values of a discrete "
             "variable. If they are copies of the same items, these bits are not real: remove the copies."
         ]
     return first, [

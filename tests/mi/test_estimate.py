@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,13 +7,20 @@ import torch
 from scipy import stats
 
 from mi_ray import InputError, estimate_mi
-from mi_ray.mi.auto import search
+from mi_ray.mi.auto import contrastive, density, search
 
 
 @pytest.fixture
 def no_networks(monkeypatch):
     """For tests of other things: the networks take nearly all the time."""
     monkeypatch.setattr(search, "NEURAL", {})
+
+
+@pytest.fixture(autouse=True)
+def short_training(monkeypatch):
+    """Full training is tested in auto/test_critics.py."""
+    for module in (contrastive, density):
+        monkeypatch.setattr(module, "_SCHEDULE", replace(module._SCHEDULE, steps=72))
 
 
 def gaussians(n, d, bits, seed=0):

@@ -54,10 +54,11 @@ def score(critic: Critic, rows: np.ndarray, extra: np.ndarray | None = None) -> 
 
 def interpolated_bound(ratios: Ratios, alpha: float) -> np.ndarray:
     """Nats for each row; their mean is the bound. With α = 1 it is InfoNCE."""
-    with_own = ratios.others + (ratios.own - ratios.others) / ratios.n
+    # The last term has n − 1 scores to average, and the bound needs as many in the first.
+    with_own = ratios.others + (ratios.own - ratios.others) / (ratios.n - (alpha < 1))
     joint = np.log(ratios.own / (alpha * with_own + (1 - alpha)))
     return joint + 1 - ratios.others / (alpha * ratios.others + (1 - alpha))
 
 
 def ceiling(n: int, alpha: float) -> float:
-    return math.log(n / alpha) + (alpha < 1)
+    return math.log(n) if alpha == 1 else 1 + math.log((n - 1) / alpha)

@@ -45,9 +45,13 @@ def held_out_bound(x: Side, y: Side, *, stratified: bool, seed: int) -> HeldOut:
     search = Search(fold(0), stratified)
     stack, is_neural = search.run()
     rows, nats, ceilings, crowded, predicted = [], [], [], [], []
+    folds = 0
     for index in range(_FOLDS):
         current = fold(index) if index else search.fold
         critics = {name: search.critic(name, current) for name in stack.weights}
+        if index and not search.still_validates(stack, critics):
+            continue
+        folds += 1
         for test in np.array_split(current.test, -(-len(current.test) // _POOL)):
             ratios = {
                 name: score(critic.transposed() if stack.transposed else critic, test, validation)
@@ -66,7 +70,7 @@ def held_out_bound(x: Side, y: Side, *, stratified: bool, seed: int) -> HeldOut:
         "critics": {name: round(weight, 3) for name, weight in stack.weights.items()},
         "validation_bits": {name: value / np.log(2) for name, value in search.scores.items()},
         "alpha": stack.alpha,
-        "folds": index + 1,
+        "folds": folds,
         "train_rows": len(search.fold.train),
         "validation_rows": len(validation),
     }

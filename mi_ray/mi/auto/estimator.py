@@ -25,11 +25,11 @@ def estimate_auto(x: Side, y: Side, *, y_is_labels: bool, seed: int) -> MIEstima
     nats, ceiling = float(held_out.nats.mean()), held_out.ceiling
     reach = float(stats.t.ppf(0.975, len(held_out.nats) - 1) * stats.sem(held_out.nats))
     low, high = nats - reach, nats + reach
-    saturated = held_out.crowded > 0.25
+    saturated = held_out.crowded > 1 / 3
     if is_discrete:
         ceiling = min(ceiling, y.entropy)
         nats, low = min(nats, ceiling), min(low, ceiling)
-        saturated = nats >= ceiling - min(0.05 * ceiling, 0.07)
+        saturated |= nats >= ceiling - min(0.05 * ceiling, 0.07)
     details = {**held_out.details, "test_rows": len(held_out.rows)}
     if y_is_labels:
         details |= _accuracies(held_out, y.symbols)

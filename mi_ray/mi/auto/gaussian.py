@@ -47,6 +47,9 @@ def _canonical(fold: Fold, inputs: Inputs, sparse: bool) -> Canonical:
         k = min(k, int((rho > 0).sum()))
     x_map, y_map = x_white @ x_turn[:, :k], y_white @ y_turn[:k].T
     u, v = x @ x_map.astype(x.dtype) - mean[:width] @ x_map, y @ y_map.astype(y.dtype) - mean[width:] @ y_map
+    if sparse:  # the thinned covariance is no real one: measure along its directions
+        u, v = (side / side[fold.train].std(axis=0).clip(1e-12) for side in (u, v))
+        rho = (u[fold.train] * v[fold.train]).mean(axis=0, dtype=float).clip(0, 1 - 1e-10)
     return Canonical(u, v, rho[:k])
 
 

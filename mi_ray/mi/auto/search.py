@@ -50,6 +50,13 @@ class Search:
     def critic(self, name: str, fold: Fold) -> Critic:
         return fold.cached(name, lambda: self.recipes[name](fold))
 
+    def still_validates(self, stack: Stack, refitted: dict[str, Critic]) -> bool:
+        """Now and then a refit on other rows goes wrong, by a poor local optimum or a missed column."""
+        ratios = {name: score(critic, self.fold.validation) for name, critic in refitted.items()}
+        again = Stacker(ratios, len(self.fold.train), self.stratified).judge(stack.weights)
+        losses = stack.nats - again.nats
+        return bool(losses.mean() < 0.03 + 3 * losses.std() / math.sqrt(len(losses)))
+
     def _add(self, name: str, recipe: Recipe) -> float:
         self.recipes[name] = recipe
         critic = self.critic(name, self.fold)
@@ -84,7 +91,21 @@ class Search:
                         name, partial(gaussian_critic, inputs=inputs, sparse=sparse)
                     )
         found = [key for key in tried if len(canonical(self.fold, *key[:2]).rho)]
-        return max(found or tried, key=lambda key: tried[key])
+        # Near ties go to the plain fit, which is the steadier on other rows.
+        best = max(found or tried, key=lambda key: tried[key] - 0.003 * key[1])
+        # On data far from Gaussian, a real direction can lower the critic's score. Later stages need it.
+        richest = max(
+            (key for key in found if key[0].view == best[0].view), key=self._linear_nats, default=best
+        )
+        inputs, sparse, _ = richest if self._linear_nats(richest) > self._linear_nats(best) + 0.15 else best
+        return inputs, sparse, best[2]
+
+    def _linear_nats(self, key: tuple[Inputs, bool, str]) -> float:
+        """The Gaussian formula on the validation rows' correlations, less twice its bias."""
+        fit, rows = canonical(self.fold, *key[:2]), self.fold.validation
+        u, v = fit.u[rows], fit.v[rows]
+        rho = (u * v).sum(axis=0) / np.sqrt((u * u).sum(axis=0) * (v * v).sum(axis=0) + 1e-30)
+        return float(-np.log1p(-(rho.clip(0, 0.999) ** 2)).sum() / 2 - len(rho) / len(rows))
 
     def _try_networks(self, cheap: Stack, inputs: Inputs, sparse: bool, view: View) -> bool:
         """False if a table of counts leaves nothing for them to find."""

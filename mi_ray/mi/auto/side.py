@@ -14,6 +14,7 @@ from scipy.special import ndtri
 View = Literal["ranks", "scaled", "levels"]
 
 MAX_ONE_HOT = 1024  # features a side, beyond those of its text columns
+MAX_ONE_HOT_CELLS = 10**8
 MAX_COMPONENTS = 512
 _WIDE = 256  # more columns than this are kept in float32
 
@@ -114,7 +115,7 @@ class Side:
     def _find_levels(self) -> dict[int, np.ndarray]:
         n = len(self.symbols)
         most = min(MAX_ONE_HOT, max(2, n // 10))
-        levels, room = {}, MAX_ONE_HOT
+        levels, room = {}, min(MAX_ONE_HOT, MAX_ONE_HOT_CELLS // n)
         for index, column in enumerate(self.columns):
             if self.unordered[index]:
                 codes = pd.factorize(column)[0]

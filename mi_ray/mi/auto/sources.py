@@ -27,7 +27,7 @@ def sources_critic(fold: Fold, inputs: Inputs, sparse: bool) -> Critic:
         return CONSTANT
     u, v = fit.u[:, :k], fit.v[:, :k]
     with warnings.catch_warnings(action="ignore"):  # on other data it need not converge: validation decides
-        turn = fastica(u[rows], whiten=False, max_iter=40, tol=1e-5, random_state=0)[1].T
+        turn = fastica(u[rows], whiten=False, fun="cube", max_iter=40, tol=1e-5, random_state=0)[1].T
     sides = [u @ turn, v @ (fit.rho[:k, None] * turn)]
     sides = [side / side[rows].std(axis=0).clip(1e-9) for side in sides]
     if np.median(_bimodality(sides[0][rows])) < 0.5:

@@ -32,7 +32,7 @@ def mix(ratios: dict[str, Ratios], weights: dict[str, float], like: Ratios) -> R
 
 
 def beats(new: Stack, old: Stack, margin: float = 0.002) -> bool:
-    """By more than chance. The less `old` has found, the likelier that a gain is luck, so the more is asked."""
+    """By more than chance. Where `old` has found nothing, a gain is likelier to be luck."""
     gains = new.nats - old.nats
     errors = 2.5 if old.score < 0.02 else 1.0
     return gains.mean() > max(margin, errors * gains.std() / math.sqrt(len(gains)))
