@@ -18,7 +18,7 @@ from mi_ray.store.records import best_on_validation
 from mi_ray.trainables import TRAINABLES
 from mi_ray.tune.launch import Launch, run_queue
 from mi_ray.tune.progress import Progress
-from mi_ray.tune.startup import in_ray_job
+from mi_ray.tune.startup import in_job_files
 
 if TYPE_CHECKING:
     from mi_ray.analysis.report import Report
@@ -39,7 +39,7 @@ class Run:
     def __post_init__(self) -> None:
         self.launch.check()
         self.folder = ResultFolder(self.out)
-        if in_ray_job() and "/runtime_resources/" in self.folder.location:
+        if in_job_files(self.folder.location):
             raise InputError(
                 "Ray deletes a job's working directory. Give --out a shared folder or s3:// address."
             )

@@ -124,7 +124,7 @@ class StartWatcher(tune.Callback):
         return {}
 
 
-def _asha(settings: dict[str, Any] | None) -> ASHAScheduler | None:
+def asha_scheduler(settings: dict[str, Any] | None) -> ASHAScheduler | None:
     if settings is None:
         return None
     scheduler = ASHAScheduler(
@@ -189,7 +189,7 @@ def run_on_tune(
 ) -> None:
     card = card_gib() if connection.embedded else inspect_nodes(folder.storage)
     request, reason = choose_request(cpus, gpus, queue.gpu_gib, card, queue.total)
-    localise, scheduler = _localiser(connection), _asha(queue.early_stopping())
+    localise, scheduler = _localiser(connection), asha_scheduler(queue.early_stopping())
     while True:
         slots = sum(request.fits(node["Resources"]) for node in live_nodes())
         progress.say(f"Each trial gets {request.describe()}{reason}; {slots} can run at once.")

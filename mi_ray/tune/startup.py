@@ -163,7 +163,8 @@ def joined_ray(address: str) -> Iterator[Connection]:
         import ray
 
         try:
-            code = {"py_modules": [mi_ray], "excludes": ["__pycache__"]}
+            package = str(Path(mi_ray.__file__).parent)
+            code = None if in_job_files(package) else {"py_modules": [package]}
             context = ray.init(address=address, runtime_env=code, **_QUIET)
         except Exception as error:  # Ray has several types for a refused or missing cluster
             ray.shutdown()
@@ -184,6 +185,11 @@ def connected(address: str | None, dashboard: bool) -> Iterator[Connection]:
             yield stack.enter_context(joined_ray(address or "auto"))
         else:
             yield stack.enter_context(embedded_ray(dashboard))
+
+
+def in_job_files(path: str) -> bool:
+    """Whether `ray job submit` brought this path. Every node then has it, until the job ends."""
+    return in_ray_job() and "/runtime_resources/" in path
 
 
 def in_ray_job() -> bool:
