@@ -14,14 +14,14 @@ sweep = Sweep(
     base={
         "data.name": "photos",
         "shifted": {"digits": {"name": "digits"}, "cdp": {"name": "cdp"}},
-        # Short training needs a sharper channel, or the soft bits of training differ from the hard ones.
-        "network": {"channels": 16, "sharpness": 4},
+        # Short training needs a sharper, noisier channel, or its soft bits stay far from the hard ones.
+        "network": {"channels": 16, "sharpness": 4, "noise": 1.5},
         "train": {"epochs": 1, "batch_size": 16, "schedule": "decay"},
         "convergence": "code",
         "mask": {"games": 1000, "images": 2048, "fractions": [0.125, 0.25, 0.5, 0.75, 1]},
         "critic": {"batch_size": 64, "steps": 100},
     },
-    grid={"code_length": [16, 64, 256], "k": [3, 5]},
+    grid={"code_length": [32, 128], "k": [3, 5]},
     seeds=3,
     presets={
         "smoke": {
@@ -46,7 +46,7 @@ sweep = Sweep(
                     "histology": {"path": "data/colorectal_histology"},
                     "plant_village": {"path": "data/plant_village"},
                 },
-                "network": {"channels": 64, "sharpness": 1},
+                "network": {"channels": 64, "sharpness": 1, "noise": 0.5},
                 "train": {"epochs": 10, "batch_size": 64, "schedule": "constant"},
                 "convergence": "paper",
                 "mask": {"games": 10_000, "images": 10_000, "fractions": [n / 20 for n in range(1, 21)]},

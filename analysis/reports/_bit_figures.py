@@ -26,7 +26,7 @@ def _masking_panel(axes: Axes, rows: pd.DataFrame) -> None:
         line = rows[rows["strategy"].isin(["none", strategy])]
         mean_line(axes, line, "mask_fraction", "accuracy", color=colour(index), label=f"{label} masked")
     chance = (1 / rows["k"].astype(float)).mean()
-    axes.axhline(chance, color=GREY, linestyle=":", linewidth=1, label="chance")
+    axes.axhline(chance, color=GREY, linestyle=":", linewidth=1, label="guessing (mean of 1/k)")
     axes.set(xlim=(-0.03, 1.03), ylim=(0, 1.03), xticks=[0, 0.25, 0.5, 0.75, 1])
 
 
