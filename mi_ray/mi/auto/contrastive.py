@@ -25,9 +25,8 @@ class _Encoder(nn.Module):
         nn.init.normal_(self.networks.weights[-1][..., self.k : -1], std=0.15)  # zero would be a saddle point
         self.keep = nn.Parameter(torch.ones(_MEMBERS, 1, self.k))
         table = np.hstack([variates, features], dtype=np.float32)
-        self.look_up = lambda rows: torch.from_numpy(
-            table[rows]
-        )  # a function, so that copies share the table
+        # A function, so that copies of the model share the table.
+        self.look_up = lambda rows: torch.from_numpy(table[rows])
 
     def forward(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         """The embeddings (members, n, k + spare), and the rows' own terms of the score (members, n, 1)."""

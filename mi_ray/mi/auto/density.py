@@ -62,9 +62,7 @@ class _Densities(nn.Module):
         outputs = self.q * _PER_COLUMN + levels
         self.given = Networks(gates, 1, 64, outputs)
         self.direct = nn.Parameter(torch.zeros(len(gates) if levels else 0, levels))  # x to class logits
-        self.turn = nn.Parameter(
-            torch.zeros(self.q, self.q)
-        )  # finds the axes along which noise is independent
+        self.turn = nn.Parameter(torch.zeros(self.q, self.q))  # towards axes with independent noise
         # q(y) is autoregressive: masks let a column's density see only the columns before it.
         order_in = torch.cat([torch.arange(self.q) + len(tables.sizes), tables.owner])
         order_out = torch.cat([order_in[: self.q].repeat(_PER_COLUMN), tables.owner])
@@ -98,11 +96,9 @@ class _Densities(nn.Module):
     def given_x(self, rows: np.ndarray) -> Tensor:
         x = self.tables.x[rows]
         output = self.given(x)[0]
-        return (
-            output + nn.functional.pad(3 * x @ self.direct, (self.q * _PER_COLUMN, 0))
-            if self.tables.sizes
-            else output
-        )
+        if not self.tables.sizes:
+            return output
+        return output + nn.functional.pad(3 * x @ self.direct, (self.q * _PER_COLUMN, 0))
 
     def matrix(self) -> Tensor:
         return torch.eye(self.q) + 0.5 * self.turn

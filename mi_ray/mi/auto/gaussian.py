@@ -56,7 +56,7 @@ def _canonical(fold: Fold, inputs: Inputs, sparse: bool) -> Canonical:
 def _moments(x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """The mean, the covariance, and the share of the top variance below which it is rounding error."""
     dtype = np.float64 if x.shape[1] + y.shape[1] <= 600 else np.float32
-    joint = np.hstack([x[rows], y[rows]], dtype=dtype)
+    joint: np.ndarray = np.hstack([x[rows], y[rows]], dtype=dtype)
     mean = joint.mean(axis=0, dtype=float)
     joint -= mean
     return mean, (joint.T @ joint).astype(float) / len(rows), 1e-10 if dtype is np.float64 else 1e-5

@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from mi_ray.mi.fitting import fit_critic
 
@@ -71,8 +72,7 @@ def train(
     steps = round(schedule.steps * np.clip(len(rows) / 7000, 0.25, 16) ** 0.5)
 
     def climb(step: int) -> tuple[Tensor, Tensor]:
-        with torch.no_grad():
-            torch._foreach_lerp_(averaged, weights, max(0.02, 8 / (step + 8)))
+        get_ema_multi_avg_fn(min(0.98, step / (step + 8)))(averaged, weights, None)
         value = objective(model, next(batches))
         return value, value
 

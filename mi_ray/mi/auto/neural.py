@@ -67,7 +67,7 @@ def _density(fold: Fold, inputs: Inputs, sparse: bool, view: View, backwards: bo
         most = np.inf if inputs.view == "levels" else _FEW_LEVELS
         discrete = [
             c
-            for c in columns
+            for c in columns.tolist()
             if c in target.levels and (target.unordered[c] or target.levels[c].max() < most)
         ]
         real_view: View = "scaled" if view == "scaled" else "ranks"
