@@ -49,7 +49,9 @@ class Encoders:
         names = {
             entry.id: entry.label.rpartition(" seed=")[0] or "trained" for entry in study.manifest.trials
         }
-        for axis in study.axes if len(study.axes) == 1 else []:
+        for axis in (
+            study.axes if len(study.axes) == 1 and rows[study.axes[0]].dtype.kind not in "iuf" else []
+        ):
             names = {
                 key: name.removeprefix(f"{axis}=").removeprefix(f"{axis}.") for key, name in names.items()
             }
@@ -79,7 +81,9 @@ class Encoders:
         if column not in trained:
             return Interval.of([])
         control = self.controls.drop_duplicates(["trial_id", "task"]).set_index(["trial_id", "task"])[column]
-        matched = control.reindex(pd.MultiIndex.from_frame(trained[["control_id", "task"]].fillna("")))
+        matched = control.reindex(
+            pd.MultiIndex.from_frame(trained[["control_id", "task"]].astype(object).fillna(""))
+        )
         return by_seed(trained, (trained[column] - matched.to_numpy()) * scale)
 
     def parts(self, own_axes: Sequence[str] = ()) -> Iterator[tuple[str, pd.DataFrame]]:

@@ -36,7 +36,7 @@ def kills(folder: Path, times: int = 20) -> None:
     for turn in range(times):
         with Command(folder, *arguments, env=env) as run:
             if turn % 3:
-                run.until(lambda before=len(kept): count(out) > before)
+                run.until(lambda kept=kept: count(out) > len(kept))
             time.sleep(rng.uniform(0, 1 if turn % 3 else 10))
             run.family()
             run.process.kill()

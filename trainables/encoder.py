@@ -92,7 +92,7 @@ def run(config: EncoderTrial, context: TrialContext | None = None) -> Outcome:
             checkpoint.save({"history": history})
 
     outcome = Outcome(measurement.rows, measurement.curves, {"encoder": encoder.info, "precision": "float32"})
-    context.warnings += measurement.warnings
+    context.warnings += [*encoder.notes, *measurement.warnings]
     if every:
         columns = dict.fromkeys(name for row in history for name in row)
         outcome.curves["measures"] = {name: [row.get(name) for row in history] for name in columns}

@@ -36,7 +36,7 @@ def _plot(encoders: Encoders, rows: pd.DataFrame, suffix: str) -> Plot:
     return Plot(f"losses{suffix}", figure, f"Each dot is a seed, on the task {rows['task'].iloc[0]}{suffix}.")
 
 
-def _findings(rows: pd.DataFrame, suffix: str) -> list[Finding]:
+def _findings(encoders: Encoders, rows: pd.DataFrame, suffix: str) -> list[Finding]:
     by_class, unsupervised = rows[rows["method"] == "class"], rows[rows["method"].isin(UNSUPERVISED)]
     rival = unsupervised.groupby("method")["val_accuracy"].mean().idxmax() if len(unsupervised) else ""
     findings = [
@@ -48,6 +48,9 @@ def _findings(rows: pd.DataFrame, suffix: str) -> list[Finding]:
             "not below",
             ACCURACY_MARGIN,
             "points",
+            doubt="No unsupervised encoder here beats the untrained control."
+            if encoders.doubt(unsupervised)
+            else "",
         ),
         Finding(
             f"SupCon beats the class loss{suffix}",
@@ -83,7 +86,7 @@ def build(study: Study) -> Page:
         page.answer.append(
             f"By accuracy{suffix}, with same-class MI in brackets: {', '.join(ranked)}.{untrained}"
         )
-        page.findings += encoders.doubted(rows, _findings(rows, suffix))
+        page.findings += encoders.doubted(rows, _findings(encoders, rows, suffix))
         page.sections.append(Section(f"Each loss{suffix}", [_plot(encoders, rows, suffix)]))
     page.sections += [curves(encoders), all_settings(encoders)]
     return page

@@ -18,7 +18,7 @@ BACKGROUND = (
 
 def _is_related(rows: pd.DataFrame) -> pd.Series:
     """Drawn from the same source as the training data."""
-    paths = [rows[f"{section}.path"].fillna("") for section in ("data", "negatives")]
+    paths = [rows[f"{section}.path"].astype(object).fillna("") for section in ("data", "negatives")]
     return (rows["negatives.name"] == rows["data.name"]) & (paths[0] == paths[1])
 
 
@@ -91,7 +91,13 @@ def build(study: Study) -> Page:
             page.answer.append(
                 f"The comparison{suffix} is on {task}, where the baseline gains most over the control."
             )
-        place = others["negatives.path"].fillna(others["negatives.name"]).astype(str).str.rpartition("/")[2]
+        place = (
+            others["negatives.path"]
+            .astype(object)
+            .fillna(others["negatives.name"])
+            .astype(str)
+            .str.rpartition("/")[2]
+        )
         others = others.assign(set=place.where(~_is_related(others), "related: " + place))
         gains = {
             name: paired(group, baseline, "accuracy", 100)

@@ -22,7 +22,7 @@ LOSSES = {
 class TrainConfig(Section):
     pairing: str = Field(
         "simclr",
-        description="`simclr`, `class`, `class:TASK`, `supcon` or `supcon:TASK`. `class:*` is one trial per task.",
+        description="`simclr`, `class`, `class:TASK`, `supcon` or `supcon:TASK`. `class:*` is one trial per task. Controls have `none`.",
     )
     loss: Annotated[str, one_of("loss", LOSSES, plugins=True), AS_TEXT] = Field(
         "infonce", description="`infonce`, `byol`, `vicreg` or `module:function`."
@@ -49,12 +49,16 @@ class TrainConfig(Section):
     @field_validator("pairing")
     @classmethod
     def _known_pairing(cls, pairing: str) -> str:
-        if pairing != "simclr" and pairing.partition(":")[0] not in ("class", "supcon"):
+        if pairing not in ("simclr", "none") and pairing.partition(":")[0] not in ("class", "supcon"):
             raise unknown("pairing", pairing, ["simclr", "class", "class:TASK", "supcon"])
         return pairing
 
     @model_validator(mode="after")
-    def _supcon_has_its_own_loss(self) -> Self:
+    def _pairing_fits(self) -> Self:
+        if self.pairing == "none" and self.epochs:
+            raise ValueError(
+                "the pairing `none` is for untrained controls. Set train.epochs=0, or use simclr"
+            )
         if self.method == "supcon" and self.loss in ("byol", "vicreg"):
             raise ValueError(
                 f"{self.loss} cannot use SupCon's positives. Set train.pairing to simclr or class"
@@ -67,7 +71,7 @@ class TrainConfig(Section):
 
     def task_among(self, tasks: Sequence[str]) -> str | None:
         """The task whose labels make the pairs."""
-        if self.method == "simclr":
+        if self.method in ("simclr", "none"):
             return None
         if not tasks:
             raise InputError(f"train.pairing={self.pairing} needs labels, and the data has none. Use simclr.")
@@ -83,8 +87,12 @@ class EncoderTraining(TrialConfig):
     data: DataConfig = DataConfig()
     encoder: EncoderConfig = EncoderConfig()
     train: TrainConfig = TrainConfig()
-    augment: AugmentConfig = AugmentConfig()
-    negatives: DataConfig | None = None
+    augment: AugmentConfig = Field(AugmentConfig(), description="The views that training sees.")
+    negatives: DataConfig | None = Field(
+        None,
+        description="Images to use as negatives: a source's name, a path, or keys. Keys without a `name` or "
+        "`path` are changes to `data`. Unset or `none`: the batch itself.",
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -143,7 +151,11 @@ class EncoderTrial(EncoderTraining):
         return EncoderTraining.model_construct(**settings)
 
     def control(self) -> Self:
-        untrained = {"train": TrainConfig(epochs=0), "augment": AugmentConfig(), "negatives": None}
+        untrained = {
+            "train": TrainConfig(epochs=0, pairing="none"),
+            "augment": AugmentConfig(),
+            "negatives": None,
+        }
         return self.model_copy(update=untrained)
 
     @property

@@ -68,7 +68,9 @@ class MeasureConfig(Section):
     train_images: int = Field(200_000, ge=8, description="Most training images whose features are computed.")
     neighbours: int = Field(20, ge=1, description="k of the k-NN accuracy.")
     shots: int = Field(5, ge=1, description="Labelled images per class for the low-shot probe.")
-    augment: AugmentConfig = AugmentConfig()
+    augment: AugmentConfig = Field(
+        AugmentConfig(), description="The views that the measures see, whatever training saw."
+    )
 
     def tasks_among(self, tasks: list[str]) -> list[str]:
         wanted = [

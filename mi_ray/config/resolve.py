@@ -10,6 +10,7 @@ from mi_ray.config.base import Section
 from mi_ray.errors import InputError, unknown
 
 S = TypeVar("S", bound=Section)
+_PLAIN = (int, float, bool, str, type(None))
 
 
 def flatten(settings: Mapping[str, Any], is_leaf: Callable[[Any], bool] = lambda _: False) -> dict[str, Any]:
@@ -50,11 +51,13 @@ def _section_in(annotation: Any) -> type[Section] | None:
     return next(filter(None, map(_section_in, get_args(annotation))), None)
 
 
-def fields_of(kind: type[Section], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each dotted key of a config class, with its pydantic field."""
+def fields_of(
+    kind: type[Section], prefix: str = "", closed: tuple[type, ...] = ()
+) -> Iterator[tuple[str, Any]]:
+    """Each dotted key of a config class, with its pydantic field. `closed` sections are not entered."""
     for name, field in kind.model_fields.items():
-        if section := _section_in(field.annotation):
-            yield from fields_of(section, f"{prefix}{name}.")
+        if (section := _section_in(field.annotation)) and section not in closed:
+            yield from fields_of(section, f"{prefix}{name}.", closed)
         else:
             yield prefix + name, field
 
@@ -85,32 +88,33 @@ def plain(config: Section) -> dict[str, Any]:
     return flatten(config.model_dump(mode="json"))
 
 
-def rewrite(value: Any, change: Callable[[Any, str], Any], key: str = "") -> Any:
-    """A copy with `change(part, its key)` applied from the outside in; a changed part is not entered."""
-    changed = change(value, key)
-    if changed is not value:
-        return changed
+def _children(value: Any) -> dict[Any, Any]:
     if isinstance(value, BaseModel):
-        inner = {name: rewrite(part, change, f"{key}.{name}".lstrip(".")) for name, part in value}
+        return vars(value)
+    return value if isinstance(value, dict) else dict(enumerate(value)) if isinstance(value, tuple) else {}
+
+
+def rewrite(value: Any, kind: type | tuple[type, ...], change: Callable[[Any], Any]) -> Any:
+    """A copy in which the outermost values of a type have been changed."""
+    if isinstance(value, kind):
+        return change(value)
+    if not parts_of(value, kind):
+        return value
+    inner = {name: rewrite(part, kind, change) for name, part in _children(value).items()}
+    if isinstance(value, BaseModel):
         return value.model_copy(update=inner)
-    if isinstance(value, tuple):
-        return tuple(rewrite(part, change, f"{key}.{index}") for index, part in enumerate(value))
-    if isinstance(value, dict):
-        return {name: rewrite(part, change, f"{key}.{name}") for name, part in value.items()}
-    return value
+    return tuple(inner.values()) if isinstance(value, tuple) else inner
 
 
-def parts_of(config: Section, kind: type | tuple[type, ...]) -> dict[str, Any]:
+def parts_of(value: Any, kind: type | tuple[type, ...], prefix: str = "") -> dict[str, Any]:
     """The outermost values of a type within a config, by key."""
     found: dict[str, Any] = {}
-
-    def collect(part: Any, key: str) -> Any:
-        if not isinstance(part, kind):
-            return part
-        found[key] = part
-        return None
-
-    rewrite(config, collect)
+    for name, part in _children(value).items():
+        if type(part) in _PLAIN:
+            continue
+        found |= (
+            {f"{prefix}{name}": part} if isinstance(part, kind) else parts_of(part, kind, f"{prefix}{name}.")
+        )
     return found
 
 

@@ -85,9 +85,7 @@ class Inputs:
     def prepared(self, config: TrialConfig) -> TrialConfig:
         """The config that a worker gets. It names the decoded images, so all trials see the same pixels."""
 
-        def to_cache(part: Any, _: str) -> Any:
-            if not isinstance(part, DataConfig):
-                return part
+        def to_cache(part: DataConfig) -> DataConfig:
             entry = {
                 "name": "prepared",
                 "path": Path(self.images(part).folder),
@@ -96,7 +94,7 @@ class Inputs:
             }
             return part.model_copy(update=entry)
 
-        return rewrite(config, to_cache)
+        return rewrite(config, DataConfig, to_cache)
 
     def describe(self, value: Any, key: str, fingerprints: dict[str, str]) -> Any:
         """What decides the results: the keys that are not at their defaults, with contents for paths."""

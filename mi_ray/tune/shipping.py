@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
@@ -43,12 +42,12 @@ class Localiser:
     fetch: Callable[[Path, tuple[int, int], int], bytes] | None = None  # None when there is only one node
 
     def __call__(self, job: Job) -> TrialConfig:
-        def here(part: Any, _: str) -> Any:
+        def here(part: Path | Plugin) -> Path | Plugin:
             if isinstance(part, Path):
                 return self._path(part, job.stamps[part])
-            return _plugin(part, *job.plugins[part]) if isinstance(part, Plugin) else part
+            return _plugin(part, *job.plugins[part])
 
-        return rewrite(job.config, here)
+        return rewrite(job.config, (Path, Plugin), here)
 
     def _path(self, path: Path, expected: Stamps) -> Path:
         # A node with a cache of its own keeps images there, rather than map them over the network.

@@ -23,11 +23,11 @@ CHAPTER_5 = [
 ]
 CUT = {
     "train.epochs": 1,
-    "train.batch_size": 4,
+    "train.batch_size": 32,
     "encoder.name": "small_cnn_narrow",
-    "data": {"n_train": 64, "n_val": 64, "n_test": 64, "size": 16, "limit": 64},
-    "critic": {"steps": 2, "batch_size": 4, "hidden": 8, "dim": 4},
-    "measure": {"only": "probe,mi_class,uniformity", "view_images": 8},
+    "data": {"n_train": 128, "n_val": 128, "n_test": 128, "size": 16, "limit": 128},
+    "critic": {"steps": 2, "batch_size": 32, "hidden": 8, "dim": 4},
+    "measure": {"only": "probe,mi_class,uniformity", "view_images": 8, "tasks": "main"},
 }
 
 
@@ -85,8 +85,6 @@ def test_paper_refuses_without_its_data_and_runs_with_it(name, public_data, tmp_
         for path in grid["encoder.weights"]:
             torch.save(SmallCNN(0.5).state_dict(), path)
         del changes["train.epochs"]
-    elif name in ("temperature", "losses", "augmentation"):
-        changes["train.batch_size"] = 32
     sweep, out = Sweep.load(name), tmp_path / "out"
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match="data/"):

@@ -87,4 +87,4 @@ def test_a_user_s_own_trainable_gets_our_report(tune, tmp_path):
     table = mi_ray.report_results(grid, tmp_path / "out")
     assert table["status"].value_counts().to_dict() == {"done": 6, "failed": 2}
     page = (tmp_path / "out/report.html").read_text()
-    assert "setting by probe accuracy is 3" in page and "too wide" in page and "RankMe" in page
+    assert "setting by probe accuracy is width=3" in page and "too wide" in page and "RankMe" in page

@@ -1,0 +1,1 @@
+"""mi-ray's speed beside the usual stack's. `make bench` runs it."""
