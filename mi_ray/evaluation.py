@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from mi_ray.config.data import GENERATED, DataConfig
+from mi_ray.config.data import DataConfig
 from mi_ray.config.encoder_trial import EncoderTrial
 from mi_ray.config.resolve import flatten, resolve_config
-from mi_ray.data.decoding import LARGEST_OWN_SIDE
 from mi_ray.data.imageset import ImageSet
 from mi_ray.data.own_images import from_dataset
+from mi_ray.data.sizing import sized_for
 from mi_ray.data.sources import open_images
 from mi_ray.errors import DivergedError, InputError
 from mi_ray.measuring import Progress, measure_encoder
@@ -27,7 +27,6 @@ from mi_ray.text import for_json
 logger = logging.getLogger("mi_ray")
 
 _TRAINING_SECTIONS = ("train", "augment", "negatives")
-_CHEAP_SIDE = 128  # up to here, small images may as well be cached enlarged
 _PROGRESS_SECONDS = 10
 
 
@@ -50,25 +49,14 @@ class Images:
         else:
             self.settings["data.path"], self.name = data, os.fspath(data)
 
-    def _open(self, config: DataConfig, **changes: Any) -> ImageSet:
-        config = config.model_copy(update=changes)
+    def _open(self, config: DataConfig) -> ImageSet:
         if config not in self._opened:
             is_named = self._dataset is None
             self._opened[config] = open_images(config) if is_named else from_dataset(self._dataset, config)
         return self._opened[config]
 
     def open(self, config: DataConfig, preferred: tuple[int, float] | None) -> ImageSet:
-        """At the weights' own side and crop. Smaller images stay whole, and the encoder enlarges them."""
-        if preferred is None or config.size is not None or config.name in GENERATED:
-            return self._open(config)
-        side, crop = preferred[0], config.crop if "crop" in config.model_fields_set else preferred[1]
-        if side > _CHEAP_SIDE:
-            own = self._open(config, crop=crop)
-            if own.side == side:
-                return own
-            if own.side < min(side, LARGEST_OWN_SIDE):
-                return self._open(config)
-        return self._open(config, size=side, crop=crop)
+        return self._open(sized_for(config, preferred, self._open))
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,8 @@ def extract_features(
     side = max(data.side, getattr(encoder, "input_size", None) or 0)
     batch_size = max(8, PIXELS_PER_BATCH.get(runtime.device.type, 2**18) // side**2)
 
+    view_images = settings.view_images or (1024 if side <= 64 else min(max(data.n_images // 16, 64), 1024))
+
     def encode(chosen: np.ndarray, stage: str, views: int = 1, augment: Augment | None = None) -> Tensor:
         batches = ImageBatches(data.images, chosen, runtime)
         order = torch.arange(len(chosen), device=batches.index_device).repeat_interleave(views)
@@ -95,7 +97,7 @@ def extract_features(
         # Not seeded by the trial: every encoder of a sweep is shown the same views.
         with seeded(runtime.device, "views", split):
             augment = Augment(settings.augment, data.side, runtime.device)
-            chosen = _at_most(data, split, settings.view_images // (2 if split == "val" else 1))
+            chosen = _at_most(data, split, view_images // (2 if split == "val" else 1))
             return encode(chosen, f"{split} views", settings.views, augment).unflatten(0, (len(chosen), -1))
 
     tasks = settings.tasks_among(data.tasks)

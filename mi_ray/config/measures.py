@@ -64,7 +64,12 @@ class MeasureConfig(Section):
     every: int = Field(0, ge=0, description="Also measure every N epochs of training; 0: only at the end.")
     validation: bool = Field(False, description="Also take each measure on validation images, as `val_*`.")
     views: int = Field(4, ge=2, le=64, description="Stored augmented views of an image.")
-    view_images: int = Field(1024, ge=8, description="Most images of each split that get stored views.")
+    view_images: int | None = Field(
+        None,
+        ge=8,
+        description="Most training and test images with stored views (validation: half). Unset: 1,024; above 64 "
+        "pixels a sixteenth of the set, from 64 to 1,024, so that views cost less than the plain images.",
+    )
     train_images: int = Field(200_000, ge=8, description="Most training images whose features are computed.")
     neighbours: int = Field(20, ge=1, description="k of the k-NN accuracy.")
     shots: int = Field(5, ge=1, description="Labelled images per class for the low-shot probe.")

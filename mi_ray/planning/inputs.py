@@ -14,6 +14,7 @@ from mi_ray.config.data import DataConfig
 from mi_ray.config.encoder import EncoderConfig
 from mi_ray.config.resolve import parts_of, rewrite
 from mi_ray.data.imageset import ImageSet
+from mi_ray.data.sizing import sized_for
 from mi_ray.data.sources import open_images
 from mi_ray.errors import InputError
 from mi_ray.models.identity import check_encoder, hub_fingerprint, preferred_input
@@ -54,18 +55,12 @@ class Inputs:
     def sized_for_encoder(self, config: TrialConfig) -> TrialConfig:
         """Checks the encoder. Images without a set size are decoded at the size that its weights expect."""
         encoder, data = getattr(config, "encoder", None), getattr(config, "data", None)
-        if not isinstance(encoder, EncoderConfig):
+        if not (isinstance(encoder, EncoderConfig) and isinstance(data, DataConfig)):
             return config
         if encoder not in self._sizes:
             check_encoder(encoder)
             self._sizes[encoder] = preferred_input(encoder)
-        wanted = self._sizes[encoder]
-        if wanted and isinstance(data, DataConfig) and data.size is None and data.path is not None:
-            crop = data.crop if "crop" in data.model_fields_set else wanted[1]
-            return config.model_copy(
-                update={"data": data.model_copy(update={"size": wanted[0], "crop": crop})}
-            )
-        return config
+        return config.model_copy(update={"data": sized_for(data, self._sizes[encoder], self.images)})
 
     def images(self, config: DataConfig) -> ImageSet:
         if config not in self._images:
