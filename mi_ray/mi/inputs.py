@@ -2,6 +2,7 @@
 
 from collections.abc import Sized
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -139,7 +140,7 @@ def _read_column(column: pd.Series, where: str) -> tuple[np.ndarray, bool]:
 def _stripped(column: pd.Series) -> pd.Series:
     if column.dtype.kind in "biuf":
         return column
-    cells = [(cell.strip() or None) if isinstance(cell, str) else cell for cell in column]
+    cells = [(normalize("NFC", cell).strip() or None) if isinstance(cell, str) else cell for cell in column]
     return pd.Series(cells, dtype=object).infer_objects()
 
 

@@ -43,8 +43,7 @@ def prepare(x: Any, y: Any, names: tuple[str, str], *, y_is_labels: bool) -> Pai
             f"Give at least {MIN_ROWS}, one item a row; a few hundred are needed for a useful answer."
         )
     warnings = _blank_identifiers(x_values, x_text, names[0])
-    if not y_is_labels:
-        warnings += _blank_identifiers(y_values, y_text, names[1])
+    warnings += _look_alikes(classes) if y_is_labels else _blank_identifiers(y_values, y_text, names[1])
     rows, copy_warnings = _rows_without_copies(x_values, y_values)
     texts = [x_values[:, column] for column in x_text] + [y_values[:, column] for column in y_text]
     one_hot_width = sum(min(int(column.max()) + 1, MAX_ONE_HOT) for column in texts)
@@ -65,6 +64,17 @@ def prepare(x: Any, y: Any, names: tuple[str, str], *, y_is_labels: bool) -> Pai
             )
     labels = np.array(classes)[codes[rows]] if y_is_labels else None
     return Pairs(*sides, labels, np.array_equal(x_values, y_values), warnings + copy_warnings)
+
+
+def _look_alikes(classes: list[str]) -> list[str]:
+    """Such labels may be meant (a and A) or mistyped, so they stay apart."""
+    seen: dict[str, str] = {}
+    for name in classes:
+        if (other := seen.setdefault(name.casefold().rstrip("."), name)) != name:
+            return [
+                f"The labels {other!r} and {name!r} count as two classes. If they are one, spell them alike."
+            ]
+    return []
 
 
 def _blank_identifiers(values: np.ndarray, text_columns: dict[int, str], name: str) -> list[str]:

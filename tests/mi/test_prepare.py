@@ -39,6 +39,12 @@ def test_many_repeats_of_few_measurements_are_kept_with_a_warning():
     assert "only 40 distinct pairs" in pairs.warnings[0]
 
 
+def test_labels_spelled_two_ways():
+    pairs = prepared(np.arange(40), ["caf\u00e9", "cafe\u0301 ", "dog", "Dog"] * 10, labels=True)
+    assert pairs.y.n_symbols == 3
+    assert "'Dog' and 'dog' count as two classes" in pairs.warnings[0]
+
+
 def test_a_column_of_file_names_is_left_out():
     x = pd.DataFrame({"file": [f"{i}.png" for i in range(30)], "size": np.arange(30.0)})
     pairs = prepared(x, np.arange(30) % 3)
