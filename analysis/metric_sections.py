@@ -45,6 +45,9 @@ def ranking_table(ranking: Ranking) -> pd.DataFrame:
 def rank(encoders: Encoders, rows: pd.DataFrame) -> Ranking | None:
     """The ranking on one task's rows, if there are settings enough."""
     metrics = [name for name in encoders.measures if name != "accuracy" and rows[name].notna().any()]
+    # Trials that differ only in how they are measured are one encoder, and so one point.
+    deciding = [axis for axis in encoders.axes if not axis.startswith(("critic.", "measure."))]
+    rows = rows.assign(setting=rows.groupby(deciding, dropna=False).ngroup() if deciding else 0)
     if "accuracy" not in encoders.measures or not metrics or rows["setting"].nunique() < FEWEST_SETTINGS:
         return None
     # Supervised and unsupervised encoders differ in everything, which alone makes any metric correlate.

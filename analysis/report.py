@@ -44,6 +44,8 @@ def _build(study: Study) -> Page:
     if study.results.empty:
         return Page("", ["No trial has finished, so there is no answer."])
     name = study.manifest.report if study.manifest.report in built_in_reports() else "general"
+    if study.manifest.trainable == "encoder" and not {"accuracy", "mi_class_bits"} <= set(study.results):
+        name = "general"  # the chapter 5 questions need both
     try:
         return import_module(f"mi_ray.analysis.reports.{name}").build(study)
     except Exception as error:

@@ -43,13 +43,13 @@ class Run:
             raise InputError(
                 "Ray deletes a job's working directory. Give --out a shared folder or s3:// address."
             )
-        earlier = self.folder.claim(self.manifest.name)
+        self.folder.claim(self.manifest.name)
         self.planner = Planner(self.manifest.trainable, *TRAINABLES[self.manifest.trainable])
         self.search = SearchSpace(self.space, self.planner) if self.space.search else None
         if self.search is None:
             self.jobs = self.planner.jobs(self.space.points(), self.space.control)
         else:
-            self.jobs = self.search.earlier_jobs(earlier.trials if earlier else [])
+            self.jobs = self.search.earlier_jobs(self.folder.searched())
             self.manifest.search = self.search.config.model_dump() | {"maximise": self.search.config.maximise}
         self.manifest.trials, self.manifest.data = [job.entry for job in self.jobs], self.planner.data
         self.failures: dict[str, str] = {}
@@ -58,8 +58,11 @@ class Run:
         return self.folder.states(self.manifest.trials)
 
     def must_run(self, state: TrialState) -> bool:
-        failed = state.record is not None and state.status == "failed"
-        return state.record is None or (failed and (self.retry_failed or state.record.transient))
+        if state.record is None:
+            return True
+        if state.status == "stopped":
+            return not (self.search and self.search.config.asha)
+        return state.status == "failed" and (self.retry_failed or state.record.transient)
 
     def execute(self) -> "Report":
         progress = Progress()
@@ -90,6 +93,7 @@ class Run:
         return queue
 
     def _add(self, job: Job) -> None:
+        self.folder.add_searched(job.id, job.entry.searched or {})
         self.jobs.append(job)
         self.manifest.trials.append(job.entry)
         self.folder.write_manifest(self.manifest)

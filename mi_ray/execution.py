@@ -60,7 +60,8 @@ def execute(job: Job, context: TrialContext, localise: Callable[[Job], TrialConf
         record.transient = isinstance(error, OSError | MemoryError | torch.OutOfMemoryError)
     if context.runtime.device.type == "cuda":
         gc.collect()
-        torch.cuda.empty_cache()
+        with suppress(RuntimeError):  # after a fault on the card, the record must still say what it was
+            torch.cuda.empty_cache()
     record.environment, record.warnings = _environment(context), list(dict.fromkeys(context.warnings))
     record.seconds, record.finished = (
         time.monotonic() - started,

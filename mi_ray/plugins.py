@@ -52,6 +52,7 @@ class Plugin(str):
     """The text `module:function`, with the folder in which the module was found."""
 
     root: Path
+    _function: Any = None
     installed: bool  # part of the environment, which every node has; otherwise the user's own files
 
     @classmethod
@@ -119,8 +120,16 @@ class Plugin(str):
             hasher.update(name.encode() + b"\0" + path.read_bytes())
         return hasher.hexdigest()[:20]
 
+    def pinned(self) -> "Plugin":
+        """A copy that has loaded its function now, and keeps it if the file is edited later."""
+        copy = Plugin.find(self, self.root)
+        copy._function = self.load()
+        return copy
+
     def load(self) -> Any:
         """Imports the function. Code that was edited since its last import is imported again."""
+        if self._function is not None:
+            return self._function
         module, digest = self.partition(":")[0], self.digest()
         if not self.installed and _loaded_digests.get(module) != digest:
             for name, path in self.sources().items():

@@ -87,8 +87,10 @@ def build(study: Study) -> Page:
                 page.sections.append(Section(f"{name.capitalize()}{suffix}", blocks))
     if any(finding.verdict == "supported" for finding in page.findings):
         page.answer.append("So a peak is not specific to the task that the augmentation bears on.")
+    elif page.findings and all(finding.verdict == "contradicted" for finding in page.findings):
+        page.answer.append("There is no peak for a task on which the augmentation has little bearing.")
     elif page.findings:
-        page.answer.append("This run finds no peak for a task on which the augmentation has little bearing.")
+        page.answer.append("Whether a peak is specific to the task, this run cannot tell.")
     page.answer = page.answer or ["This run cannot tell: no strength of augmentation varies in it."]
     page.sections += [curves(encoders), all_settings(encoders)]
     return page

@@ -53,6 +53,7 @@ def _is_cdp(rows: pd.DataFrame) -> bool:
 
 def _findings(smallest: pd.DataFrame, largest: pd.DataFrame, suffix: str) -> list[Finding]:
     small, large = smallest[BATCH].iloc[0], largest[BATCH].iloc[0]
+    has_room = smallest["label_entropy_bits"].mean() > np.log2(2 * small - 1) + BITS_MARGIN
     return [
         Finding(
             f"An encoder can hold more than its batch's limit of log(2K−1){suffix}",
@@ -62,6 +63,7 @@ def _findings(smallest: pd.DataFrame, largest: pd.DataFrame, suffix: str) -> lis
             "above",
             BITS_MARGIN,
             "bits",
+            doubt="" if has_room else "The labels hold no more than that limit.",
         ),
         Finding(
             f"A small batch does not limit the information learned{suffix}",

@@ -39,9 +39,16 @@ def _best_setting(encoders: Encoders, rows: pd.DataFrame) -> list[str]:
         second = rows[rows["setting"] == order[1]]
         lead = paired(best, second, column, scale)
         clear = "a clear difference" if lead.low * lead.high > 0 else "so this run cannot tell the two apart"
+        against = f"{lead.text(unit)}, {clear}"
+        if "train.epochs" in rows and not rows["train.epochs"].any():
+            # Every seed measures the same frozen encoders, so their spread says nothing.
+            against = (
+                f"{lead.mean:+.2f} {unit}".rstrip()
+                + "; `mi-ray compare` tells whether that is more than luck"
+            )
         text = [
             f"{how} is {best['name'].iloc[0]}. Its {title(column)}{on_task} is {value} on test images.",
-            f"Against the next, {second['name'].iloc[0]}, that is {lead.text(unit)}, {clear}.",
+            f"Against the next, {second['name'].iloc[0]}, that is {against}.",
         ]
     if (gain := encoders.over_control(best, column, scale)).n:
         text.append(f"Against the untrained control it is {gain.text(unit)}.")

@@ -40,6 +40,7 @@ def _plot(others: pd.DataFrame, baseline: pd.DataFrame, control_gain: float, suf
 
 def _findings(others: pd.DataFrame, baseline: pd.DataFrame, suffix: str) -> list[Finding]:
     is_noise, is_related = others["negatives.name"] == "noise", _is_related(others)
+    is_perfect = 100 * (1 - baseline["accuracy"].mean()) < ACCURACY_MARGIN
     claims = [
         ("Negatives from a related set raise accuracy", "+1.92 and +0.78 points", is_related, "above"),
         (
@@ -59,6 +60,7 @@ def _findings(others: pd.DataFrame, baseline: pd.DataFrame, suffix: str) -> list
             "above" if rule == "above" else "below",
             ACCURACY_MARGIN / 2,  # the paper's own smaller gain is 0.78
             "points",
+            doubt="The baseline leaves no room for a gain." if rule == "above" and is_perfect else "",
         )
         for claim, published, chosen, rule in claims
         if chosen.any()
@@ -74,53 +76,50 @@ def _learned_best(encoders: Encoders, baseline: pd.DataFrame) -> str:
     return str(pd.Series(gains).fillna(0).idxmax())
 
 
+def _set_names(others: pd.DataFrame) -> pd.Series:
+    """Each set's file or source name; sets that share one are told apart by their fingerprints."""
+    place = others["negatives.path"].astype(object).fillna(others["negatives.name"]).astype(str)
+    names = place.str.rpartition("/")[2]
+    names = names.where(~_is_related(others), "related " + names)
+    is_shared = others.groupby(names)["negatives.fingerprint"].transform("nunique") > 1
+    return names.where(~is_shared, names + " " + others["negatives.fingerprint"].str[:6])
+
+
+def _gains(study: Study, others: pd.DataFrame, baseline: pd.DataFrame) -> pd.DataFrame:
+    lines = []
+    for name, group in others.groupby("set", sort=False):
+        line = {
+            "negatives": name,
+            "images": study.manifest.data[group["negatives.fingerprint"].iloc[0]]["source"],
+        }
+        for task, rows in group.groupby("task", sort=False):
+            line[str(task)] = paired(rows, baseline[baseline["task"] == task], "accuracy", 100).text()
+        lines.append(line)
+    return pd.DataFrame(lines)
+
+
 def build(study: Study) -> Page:
     encoders = Encoders(study)
     page = Page(BACKGROUND + METHOD, [], summary=encoders.summary(), notices=encoders.notices())
     for suffix, trained in encoders.parts([axis for axis in study.axes if axis.startswith("negatives")]):
         has_set = trained.reindex(columns=["negatives.name"])["negatives.name"].notna()
         if has_set.all() or not has_set.any():
-            page.answer.append(
-                f"This run cannot tell{suffix}: it needs the baseline (negatives=none) and a set."
-            )
+            page.answer.append(f"This run cannot tell{suffix}: it needs negatives=none and another set.")
             continue
-        task = _learned_best(encoders, trained[~has_set])
-        rows = trained[trained["task"] == task]
-        baseline, others = rows[~has_set[rows.index]], rows[has_set[rows.index]]
-        if len(encoders.tasks) > 1:
-            page.answer.append(
-                f"The comparison{suffix} is on {task}, where the baseline gains most over the control."
-            )
-        place = (
-            others["negatives.path"]
-            .astype(object)
-            .fillna(others["negatives.name"])
-            .astype(str)
-            .str.rpartition("/")[2]
-        )
-        others = others.assign(set=place.where(~_is_related(others), "related: " + place))
-        gains = {
-            name: paired(group, baseline, "accuracy", 100)
-            for name, group in others.groupby("set", sort=False)
-        }
+        baseline, others = trained[~has_set], trained[has_set].assign(set=_set_names)
+        gains, task = _gains(study, others, baseline), _learned_best(encoders, baseline)
+        baseline, others = baseline[baseline["task"] == task], others[others["task"] == task]
         trained_gain = encoders.over_control(baseline, "accuracy", 100)
+        chosen = f" on {task}, the task that it learns best" if len(encoders.tasks) > 1 else ""
         page.answer.append(
-            f"The baseline{suffix} reaches {baseline['accuracy'].mean():.1%}, which against the untrained control "
-            f"is {trained_gain.text('points')}. Other negatives change the baseline's accuracy as follows. "
-            + " ".join(f"{name}: {gain.text('points')}." for name, gain in gains.items())
+            f"The baseline{suffix} reaches {baseline['accuracy'].mean():.1%}{chosen}; against the untrained "
+            f"control that is {trained_gain.text('points')}. Other negatives change it by, in points: "
+            + "; ".join(gains["negatives"] + " " + gains[task].fillna("not measured"))
+            + "."
         )
-        page.findings += encoders.doubted(rows, _findings(others, baseline, suffix))
-        sources = (
-            others.groupby("set")["negatives.fingerprint"]
-            .first()
-            .map(lambda key: study.manifest.data[key]["source"])
-        )
-        table = pd.DataFrame(
-            {"negatives": n, "images": sources[n], "gain": g.text("points")} for n, g in gains.items()
-        )
+        page.findings += encoders.doubted(baseline, _findings(others, baseline, suffix))
+        table = Table(gains, "Accuracy minus the baseline's, in points, on each task.", f"gains{suffix}")
         plot = _plot(others, baseline, -trained_gain.mean, suffix)
-        page.sections.append(
-            Section(f"Gain over the baseline{suffix}", [plot, Table(table, name=f"gains{suffix}")])
-        )
+        page.sections.append(Section(f"Gain over the baseline{suffix}", [plot, table]))
     page.sections += [curves(encoders), all_settings(encoders)]
     return page

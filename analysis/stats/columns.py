@@ -15,7 +15,7 @@ _COMPANIONS = {"seconds", "train_steps", "train_loss", "epochs_trained", "collap
 _COMPANION_PREFIXES = ("val_", "n_", "bound_")
 _COMPANION_SUFFIXES = (
     *("_low", "_high", "_low_bits", "_high_bits", "_ceiling_bits", "_limit_bits", "_critic_train_bits"),
-    *("_saturated", "_kind", "_entropy_bits", "_seconds"),
+    *("_saturated", "_kind", "_entropy_bits", "_network_bits", "_seconds"),
 )
 _DECORATED_NUMBER = re.compile(r"\W{0,3}\d[\d.,]*\D{0,6}")  # 25.6M, 94.4*, (0.9)
 

@@ -109,6 +109,11 @@ def _usable_trials(
         warnings.append("These rows mix several tasks, whose differences alone can make a correlation.")
     if collapsed := columns.flagged(trials, "collapsed").sum():
         warnings.append(f"{collapsed} collapsed encoder(s) are included, and can dominate Pearson's r.")
+    if "mi_class_critic" in trials and (shared := int((trials["mi_class_critic"] == "probe").sum())):
+        warnings.append(
+            f"In {shared} of {len(trials)} rows, mi_class_bits comes from the same probe as accuracy, so "
+            "some of their agreement is built in. mi_class_network_bits does not use the probe."
+        )
     return trials
 
 

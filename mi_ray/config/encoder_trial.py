@@ -131,6 +131,11 @@ class EncoderTrial(EncoderTraining):
     def fitted_to(self, facts: Mapping[str, DataFacts]) -> Sequence[Self]:
         tasks = list(facts["data"].largest_class)
         self.measure.tasks_among(tasks)
+        needs_labels = [each.needs_labels for each in self.measure.chosen.values() if each.columns]
+        if not tasks and needs_labels and all(needs_labels) and not self.measure.custom:
+            raise InputError(
+                "These measures need labels, and the data has none. Use --set measure.only=null."
+            )
         if self.train.pairing.endswith(":*") and tasks:
             each = [
                 self.train.model_copy(update={"pairing": f"{self.train.method}:{task}"}) for task in tasks

@@ -28,7 +28,12 @@ def mi_class(features: Features, task: str) -> dict[str, Any]:
     estimate = class_mi_of_task(features, task)
     features.curves[f"critic:{task}"] = estimate.details["curve"]
     features.warnings += [f"Same-class MI of {task}: {warning}" for warning in estimate.warnings]
-    return _columns("mi_class", estimate) | {"label_entropy_bits": estimate.details["label_entropy_bits"]}
+    extras = {"mi_class_network_bits": estimate.details["network_bits"]}
+    return (
+        _columns("mi_class", estimate)
+        | extras
+        | {"label_entropy_bits": estimate.details["label_entropy_bits"]}
+    )
 
 
 def mi_simclr(features: Features) -> dict[str, Any]:

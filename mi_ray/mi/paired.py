@@ -119,6 +119,9 @@ def paired_mi(
     tried = [(float(_scores(critic, "val", checks).mean()), critic) for critic in [*networks, *others]]
     validation_bits, best = max(tried, key=lambda pair: pair[0])
     scores = _scores(best, "test", batches).double().cpu().numpy()
+    network_bits, network = max(tried[: len(networks)], key=lambda pair: pair[0])
+    if network_is_useful := network_bits > 0:
+        network_bits = float(scores.mean() if network is best else _scores(network, "test", batches).mean())
     rows = torch.cat([batch.view(2, -1) for batch in batches], dim=1).cpu().numpy()
     bits, margin = float(scores.mean()), 1.96 * test.standard_error(rows, scores)
     ceiling, warnings = test.ceiling_bits(size), []
@@ -140,6 +143,7 @@ def paired_mi(
         estimator="infonce",
         warnings=warnings,
         details={
+            "network_bits": network_bits if network_is_useful else 0.0,
             "critic_train_bits": sum(last_steps) / len(last_steps),
             "critic": best.name if validation_bits > 0 else "constant",
             "batch_size": rows.shape[1] // len(batches),

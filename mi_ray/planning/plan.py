@@ -1,6 +1,6 @@
 """Turns points of a space into jobs, each with the id that names its record."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,13 @@ class Job:
         return self  # Tune copies a trial's config many times, and never changes it
 
 
+def _as_resolved(key: str, value: Any, settings: dict[str, Any]) -> Any:
+    """An axis's value as the trial really has it: typed, and after any --set on top."""
+    if isinstance(value, Mapping):
+        return {name: _as_resolved(f"{key}.{name}", item, settings) for name, item in value.items()}
+    return value if settings.get(key) is None else settings[key]
+
+
 @dataclass
 class Planner:
     trainable: str
@@ -73,10 +80,7 @@ class Planner:
         described, settings = self.inputs.describe(config, "", fingerprints), plain(config)
         trial_id = short_hash([self.trainable, described])
         shared = config.shared_part()
-        axes = {
-            key: label(settings[key] if settings.get(key) is not None else value)
-            for key, value in point.varied.items()
-        }
+        axes = {key: label(_as_resolved(key, value, settings)) for key, value in point.varied.items()}
         if control_of is not None:
             axes = {
                 key: value for key, value in axes.items() if key.startswith(("data.", "encoder.", "critic."))

@@ -1,8 +1,10 @@
 """A queue whose next job is Optuna's suggestion. It sees validation numbers only."""
 
+import logging
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from mi_ray.config.measures import MEASURES, MeasureConfig
@@ -13,9 +15,9 @@ from mi_ray.planning.plan import Job, Planner
 from mi_ray.planning.queue import Queue
 from mi_ray.planning.space import Space
 from mi_ray.plugins import resolve
-from mi_ray.store.manifest import Entry
 from mi_ray.store.records import TRAINING_COLUMNS, Record, validation_value
 
+logger = logging.getLogger("mi_ray")
 REPEATS = 200  # suggestions in a row that were all tried already: the space is used up
 
 
@@ -58,6 +60,8 @@ class SearchSpace:
         tasks = measure.tasks_among(list(self.planner.inputs.facts(config)["data"].largest_class))
         if self.config.task is not None and self.config.task not in tasks:
             raise unknown("search.task", self.config.task, tasks)
+        if self.config.task is not None:  # ASHA's score is on the first task
+            self.settings["measure.tasks"] = list(dict.fromkeys([self.config.task, *tasks]))
         if not tasks and any(metric in each.columns and each.needs_labels for each in MEASURES.values()):
             raise InputError(
                 f"search.metric={metric} needs labels, and the data has none. Try lidar or rankme."
@@ -93,11 +97,14 @@ class SearchSpace:
             for key, axis in self.axes.items()
         }
 
-    def earlier_jobs(self, entries: list[Entry]) -> list[Job]:
-        """The last run's trials that are still points of this search, on the same data."""
-        found = [(entry, self.parameters(entry.searched or {})) for entry in entries]
-        jobs = [(entry, self.job(self.varied(parameters))) for entry, parameters in found if parameters]
-        return [job for entry, job in jobs if job.id == entry.id]
+    def earlier_jobs(self, searched: dict[str, dict[str, Any]]) -> list[Job]:
+        """The folder's earlier trials that are points of this search, with the same settings and data."""
+        jobs = []
+        for trial_id, values in searched.items():
+            if parameters := self.parameters(values):
+                with suppress(InputError):  # no longer a valid point
+                    jobs += [job] if (job := self.job(self.varied(parameters))).id == trial_id else []
+        return jobs
 
     def distributions(self) -> dict[str, Any]:
         from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
@@ -165,7 +172,11 @@ class SearchQueue(Queue):
     def _suggest(self) -> None:
         for _ in range(REPEATS):
             trial = self._study.ask(self._distributions)
-            job = self._space.job(self._space.varied(trial.params))
+            try:
+                job = self._space.job(self._space.varied(trial.params))
+            except InputError:  # values that are each valid but do not go together
+                self._study.tell(trial, state=self._optuna.trial.TrialState.PRUNED)
+                continue
             if job.id not in self._seen:
                 self._seen.add(job.id)
                 self._asked[job.id] = trial
@@ -186,6 +197,12 @@ class SearchQueue(Queue):
             trial = self._study.ask(self._distributions)
         config = self._space.config
         value = validation_value(record, config.metric, config.task)
+        columns = {name for row in record.rows for name in row}
+        if record.status == "done" and config.metric not in {*columns, *TRAINING_COLUMNS} and self._budget:
+            logger.warning(
+                f"The search ends, since trials lack its metric. {unknown('search.metric', config.metric, columns)}"
+            )
+            self._budget = 0
         if value is not None:
             self._study.tell(trial, value if config.maximise else -value)
             return

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from mi_ray.config.base import FromFile, absolute_path
+from mi_ray.config.data import DATA_SOURCES
 from mi_ray.errors import InputError
 from mi_ray.planning.axes import Axis
 from mi_ray.plugins import Plugin
@@ -120,13 +121,14 @@ def write_sweep_file(keys: Mapping[str, Any], paths: set[Path], heading: str) ->
 
     def declared(value: Any, key: str = "") -> Any:
         if isinstance(value, Axis):
-            return declared(value.declared(), key)
+            return {kind: declared(values, key) for kind, values in value.declared().items()}
         if isinstance(value, Mapping):
             return {str(name): declared(item, str(name)) for name, item in value.items()}
         if isinstance(value, list | tuple):
             return [declared(item, key) for item in value]
         if isinstance(value, str | os.PathLike) and value:
-            is_path = (key != "name" and not key.endswith("data.name")) and leads_to_input(value)
+            names_source = key in ("name", "negatives") or key.endswith(".name")
+            is_path = not (names_source and value in DATA_SOURCES) and key != "name" and leads_to_input(value)
             return str(absolute_path(value) if is_path else value)
         return str(Plugin.of(value)) if callable(value) else for_json(value)
 

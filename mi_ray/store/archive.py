@@ -3,9 +3,9 @@
 import io
 import zipfile
 
-from mi_ray.store.folder import MANIFEST, ResultFolder
+from mi_ray.store.folder import MANIFEST, SEARCHED, ResultFolder
 
-TOP_FILES = (MANIFEST, "sweep.yaml", "best.yaml", "results.csv")
+TOP_FILES = (MANIFEST, SEARCHED, "sweep.yaml", "best.yaml", "results.csv")
 
 
 def archive(folder: ResultFolder) -> bytes:

@@ -13,7 +13,7 @@ from mi_ray.store.records import Record
 from mi_ray.store.storage import PARTIAL, Storage, open_storage
 from mi_ray.text import for_json
 
-MANIFEST = "study.json"
+MANIFEST, SEARCHED = "study.json", "searched.json"
 _HARMLESS = (LOCK, LEASE, ".DS_Store", "Thumbs.db", "lost+found", ".gitkeep")
 logger = logging.getLogger("mi_ray")
 
@@ -61,8 +61,8 @@ class ResultFolder:
             raise InputError(f"Cannot read {self.location}: {error}. Check the address and access.") from None
         raise InputError(f"{self.location} is not a result folder: it has no {MANIFEST}. Give a run's --out.")
 
-    def claim(self, name: str) -> Manifest | None:
-        """Checks that a sweep may write here, and returns the last run's manifest. Writes nothing."""
+    def claim(self, name: str) -> None:
+        """Checks that a sweep may write here. Writes nothing."""
         try:
             present = [
                 item for item in self.storage.list() if item not in _HARMLESS and not item.endswith(PARTIAL)
@@ -86,7 +86,22 @@ class ResultFolder:
             logger.warning(
                 f"This folder held the sweep {earlier.name!r}. Its trials are kept, and reused if equal."
             )
-        return earlier
+
+    def searched(self) -> dict[str, dict[str, Any]]:
+        """Trial id -> the values that a search chose for it, in order, over all runs into this folder."""
+        try:
+            return dict((self._read_json(SEARCHED) or {"trials": {}})["trials"])
+        except (ValueError, KeyError):
+            logger.warning(
+                f"{self.location}/{SEARCHED} is damaged, so the search starts without its history."
+            )
+            return {}
+
+    def add_searched(self, trial_id: str, values: dict[str, Any]) -> None:
+        trials = self.searched() | {trial_id: values}
+        self.storage.write(
+            SEARCHED, json.dumps(for_json({"format": FORMAT, "trials": trials}), default=str).encode()
+        )
 
     def write_manifest(self, manifest: Manifest) -> None:
         self.storage.write(MANIFEST, json.dumps(for_json(manifest.to_json())).encode())

@@ -25,7 +25,7 @@ def take_step(loss: Tensor, optimizer: torch.optim.Optimizer) -> Tensor:
     optimizer.zero_grad(set_to_none=True)
     loss.backward()
     optimizer.step()
-    return loss.detach()
+    return loss.detach().clone()  # a CUDA graph reuses its output's memory
 
 
 def train(

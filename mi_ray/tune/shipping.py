@@ -74,10 +74,12 @@ class Localiser:
 
 def _plugin(plugin: Plugin, digest: str, files: dict[str, bytes]) -> Plugin:
     """The code as it was when the sweep began: in place if it is still there, else from the job's copy."""
-    if not files or plugin.digest() == digest:
+    if not files:
         return plugin
+    if plugin.digest() == digest:
+        return plugin.pinned()
     storage = LocalStorage(cache_root() / "plugins" / digest)
     for name, content in files.items():
         if storage.read(name) != content:
             storage.write(name, content)
-    return Plugin.find(plugin, storage.root)
+    return Plugin.find(plugin, storage.root).pinned()

@@ -1,5 +1,6 @@
 """The function that Ray Tune runs for each trial."""
 
+import os
 import time
 from typing import Any
 
@@ -49,6 +50,11 @@ def run_trial(
     runtime = (
         Runtime(torch.device("cuda", 0), min(request.gpus, 1)) if on_card else Runtime(torch.device("cpu"))
     )
+    if on_card and torch.cuda.is_initialized():
+        try:
+            torch.cuda.synchronize()
+        except RuntimeError:  # the last trial broke this process's CUDA; Tune retries in a new one
+            os._exit(1)
     runtime.cap_memory()
     reported = time.monotonic()
 

@@ -26,7 +26,12 @@ def study_of(name, tmp_path, truth, tasks=TASKS[:1], seeds=3):
             )
             row = {key: value + rng.normal(0, 5e-4) for key, value in row.items()}
             row |= {f"mi_class_{end}_bits": 2.0 for end in ("low", "high", "ceiling")}
-            row |= {"label_entropy_bits": 2.0, "mi_class_saturated": False, "val_accuracy": row["accuracy"]}
+            row |= {
+                "label_entropy_bits": 6.0 if task == "all" else 2.0,
+                "mi_class_saturated": False,
+                "val_accuracy": row["accuracy"],
+            }
+            row["mi_class_network_bits"] = row["mi_class_bits"]
             rows.append({"task": task} | row)
         states.append(TrialState(entry, "done", Record(entry.id, "done", entry.config, rows=rows)))
     return Study(run.folder, run.manifest, states)

@@ -208,3 +208,46 @@ def test_tensorboard_events_hold_the_curve(tmp_path):
         event, content = Event.FromString(content[12 : 12 + length]), content[16 + length :]
         losses += [value.simple_value for value in event.summary.value if value.tag == "train/loss"]
     assert losses == pytest.approx(json.loads(*records(tmp_path).values())["curves"]["train"]["loss"])
+
+
+def test_a_search_keeps_its_history_through_other_runs_and_skips_invalid_points(tmp_path, trainings):
+    grid = {"train.pairing": ["simclr", "supcon"], "train.loss": ["infonce", "byol"]}
+    search = Sweep("tiny", TINY, grid, search={"trials": 9})
+    first = search.run(tmp_path, ray=False)
+    run(tmp_path, seeds=1, **{"train.epochs": 2})
+    assert len(first) == 3 and list(search.run(tmp_path, ray=False)["trial_id"]) == list(first["trial_id"])
+    assert len(trainings) == 4
+
+
+def test_a_stopped_trial_finishes_when_the_grid_is_run_whole(tmp_path):
+    run(tmp_path, seeds=1)
+    (path,) = tmp_path.glob("trials/*.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"status": "stopped", "rows": []}))
+    assert list(run(tmp_path, seeds=1)["status"]) == ["done"]
+
+
+def test_a_plug_in_edited_during_a_run_changes_none_of_its_trials(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("edited.py").write_text(
+        "from pathlib import Path\n"
+        "def value(features):\n"
+        "    return 1\n"
+        "def edit(images):\n"
+        "    Path('edited.py').write_text('def value(features): return 2')\n"
+        "    return images\n"
+    )
+    assert list(
+        run("out", **{"augment.custom": "edited:edit", "measure.custom": "edited:value"})["value"]
+    ) == [1, 1]
+
+
+def test_the_stored_sweep_file_tells_a_source_from_a_folder_of_the_same_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_npz(tmp_path / "photos/set.npz")
+    base = {
+        "data": {"name": "images", "path": "photos/set.npz", "size": 16},
+        "train.epochs": 1,
+        "measure.only": "knn",
+    }
+    table = Sweep("tiny", base, {"negatives": [None, "photos"]}).run("out", ray=False)
+    assert list(Sweep.load("out/sweep.yaml").run("out", dry_run=True)["trial_id"]) == list(table["trial_id"])
