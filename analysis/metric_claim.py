@@ -52,3 +52,13 @@ def metric_findings(groups: list[pd.DataFrame], published: tuple[str, str], with
             "",
         ),
     ]
+
+
+def shared_probe(rows: pd.DataFrame) -> list[str]:
+    """The caveat that belongs beside any ranking that same-class MI wins."""
+    if "mi_class_critic" not in rows or not (share := (rows["mi_class_critic"] == "probe").mean()):
+        return []
+    return [
+        f"In {share:.0%} of the trials the tightest estimate of same-class MI comes from the same classifier as "
+        "accuracy, which favours it. The verdicts below use only the paper's own critic."
+    ]

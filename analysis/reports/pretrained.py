@@ -6,7 +6,7 @@ import pandas as pd
 
 from mi_ray.analysis.encoder_sections import curves
 from mi_ray.analysis.encoders import METHOD, Encoders, title
-from mi_ray.analysis.metric_claim import metric_findings
+from mi_ray.analysis.metric_claim import metric_findings, shared_probe
 from mi_ray.analysis.metric_sections import rank, ranking_blocks, scatter
 from mi_ray.analysis.page import Block, Page, Section, Table
 from mi_ray.analysis.study import Study
@@ -48,6 +48,7 @@ def build(study: Study) -> Page:
         page.sections.append(Section(f"Metrics against accuracy{suffix}", blocks))
     if not groups or max(rows["setting"].nunique() for rows in groups) < 3:
         page.answer.append("A ranking of the metrics needs at least three encoders with trained weights.")
+    page.answer += shared_probe(encoders.trained)
     page.findings = [
         replace(f, doubt=FIXED_ENCODERS) for f in metric_findings(groups, PUBLISHED, "over the encoders")
     ]

@@ -25,7 +25,7 @@ def _marked(scratch: str) -> set[psutil.Process]:
 def watch(scratch: str) -> None:
     # Workers overwrite their environment with their title, so they are noted while their parent lives.
     known: set[psutil.Process] = set()
-    while not select.select([sys.stdin], [], [], 2)[0]:  # the driver holds the pipe's other end
+    while not select.select([sys.stdin], [], [], 5)[0]:  # the driver holds the pipe's other end
         known = _marked(scratch) or known
     for _ in range(3):  # one that was starting may have had a child meanwhile
         left = known | _marked(scratch)
