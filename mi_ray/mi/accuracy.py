@@ -43,13 +43,14 @@ def level_accuracy(estimates: np.ndarray, true_bits: float, learning: bool) -> d
 
 def staircase_curve(estimates: np.ndarray, levels: tuple[float, ...]) -> dict[str, list[Any]]:
     """Windows of each level's estimates: their mean, and the range that holds 90% of them."""
-    points = []
+    points: list[list[Any]] = []
     for level, (true_bits, run) in enumerate(zip(levels, estimates, strict=True)):
         for steps in np.array_split(np.arange(len(run)), min(CURVE_POINTS, len(run))):
             window = run[steps]
-            is_finite = np.isfinite(window).all()
-            values = [window.mean(), *np.percentile(window, [5, 95])] if is_finite else []
+            values = [None] * 3
+            if np.isfinite(window).all():
+                values = np.array([window.mean(), *np.percentile(window, [5, 95])]).tolist()
             place = level + (steps.mean() + 0.5) / len(run)
-            points.append([float(place), true_bits, *([float(value) for value in values] or [None] * 3)])
+            points.append([float(place), true_bits, *values])
     names = ("level", "true_bits", "mean_bits", "p05_bits", "p95_bits")
     return {name: list(column) for name, column in zip(names, zip(*points, strict=True), strict=True)}

@@ -97,6 +97,7 @@ class Flow(nn.Module):
     def inverse(self, y: Tensor) -> Tensor:
         y = y.reshape(-1, *self.exit)
         for step in reversed(self.steps):
+            assert isinstance(step, AffineStep | Squeeze)
             y = step.inverse(y)
         return y.reshape(-1, *self.shape)
 
