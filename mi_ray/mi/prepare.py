@@ -44,7 +44,7 @@ def prepare(x: Any, y: Any, names: tuple[str, str], *, y_is_labels: bool) -> Pai
         )
     warnings = _blank_identifiers(x_values, x_text, names[0])
     warnings += _look_alikes(classes) if y_is_labels else _blank_identifiers(y_values, y_text, names[1])
-    rows, copy_warnings = _rows_without_copies(x_values, y_values)
+    rows, copy_warnings = rows_without_copies(x_values, y_values)
     texts = [x_values[:, column] for column in x_text] + [y_values[:, column] for column in y_text]
     one_hot_width = sum(min(int(column.max()) + 1, MAX_ONE_HOT) for column in texts)
     if len(rows) * one_hot_width > MAX_ONE_HOT_CELLS:
@@ -91,7 +91,7 @@ def _blank_identifiers(values: np.ndarray, text_columns: dict[int, str], name: s
     return warnings
 
 
-def _rows_without_copies(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def rows_without_copies(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """The rows to keep, and warnings. Discrete data repeats by nature, and keeps every row."""
     n = len(x)
     codes = row_codes(x), row_codes(y)

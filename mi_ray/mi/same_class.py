@@ -18,6 +18,7 @@ from mi_ray.mi.ceilings import entropy_bits
 from mi_ray.mi.inputs import as_labels, as_matrix, check_same_rows
 from mi_ray.mi.paired import SHARPNESS, Critic, paired_mi
 from mi_ray.mi.pairs import ClassPairs
+from mi_ray.mi.prepare import rows_without_copies
 from mi_ray.mi.result import MIEstimate
 
 SMALLEST_CLASS = 6  # one pair in each split
@@ -90,6 +91,12 @@ def class_mi(
     parts = {name: standardise(torch.from_numpy(matrix[chosen])) for name, chosen in rows.items()}
     classes = {"label": {name: codes[chosen] for name, chosen in rows.items()}}
     estimate = class_mi_of_task(Features(parts, classes, critic=config, seed=seed), "label")
+    if copies := len(codes) - len(rows_without_copies(matrix, codes[:, None].astype(float))[0]):
+        message = (
+            f"{copies} rows are exact copies of others. If they are the same items, a critic recognises them "
+            "and reads bits that are not there: keep one row per item."
+        )
+        estimate = replace(estimate, warnings=[*estimate.warnings, message])
     if small := [names[code] for code in np.flatnonzero(np.bincount(codes) < SMALLEST_CLASS)]:
         listing = ", ".join(map(repr, small[:5])) + (f" and {len(small) - 5} more" if len(small) > 5 else "")
         message = f"Left out classes too small to pair (under {SMALLEST_CLASS} rows): {listing}."

@@ -18,7 +18,8 @@ from mi_ray.plugins import resolve
 from mi_ray.store.records import TRAINING_COLUMNS, Record, validation_value
 
 logger = logging.getLogger("mi_ray")
-REPEATS = 200  # suggestions in a row that were all tried already: the space is used up
+TPE_REPEATS = 10
+REPEATS = 500  # suggestions in a row that were all tried already: the space is used up
 
 
 def _is_listed(axis: Axis) -> bool:
@@ -144,16 +145,16 @@ class SearchQueue(Queue):
         config = space.config
         self._budget = config.trials or (math.inf if config.minutes else 20)
         self._deadline = time.monotonic() + 60 * (config.minutes or math.inf)
-        self.total = None if config.minutes else max(int(self._budget) - len(history), len(unfinished))
+        self.total = (
+            None if self._budget == math.inf else max(int(self._budget) - len(history), len(unfinished))
+        )
 
         seed = config.seed + 1000 * len(self._seen)  # a resumed search must not draw its first points again
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        sampler = (
-            optuna.samplers.RandomSampler(seed)
-            if config.algorithm == "random"
-            else optuna.samplers.TPESampler(n_startup_trials=8, seed=seed, constant_liar=True)
-        )
-        self._study = optuna.create_study(direction="maximize", sampler=sampler)
+        self._random = optuna.samplers.RandomSampler(seed)
+        tpe = optuna.samplers.TPESampler(n_startup_trials=8, seed=seed, constant_liar=True)
+        self._sampler = self._random if config.algorithm == "random" else tpe
+        self._study = optuna.create_study(direction="maximize", sampler=self._sampler)
         for job, record in history:
             self._tell(job, record)
 
@@ -170,7 +171,9 @@ class SearchQueue(Queue):
         return super().take()
 
     def _suggest(self) -> None:
-        for _ in range(REPEATS):
+        for attempt in range(REPEATS):
+            # In a small discrete space TPE can keep returning to its favourite points.
+            self._study.sampler = self._sampler if attempt < TPE_REPEATS else self._random
             trial = self._study.ask(self._distributions)
             try:
                 job = self._space.job(self._space.varied(trial.params))

@@ -54,6 +54,13 @@ def test_classes_that_no_line_separates_are_found():
     assert class_mi(features, features.prod(1), **QUICK).mi_bits == pytest.approx(1, abs=0.05)
 
 
+def test_copied_rows_are_named():
+    rng = np.random.default_rng(0)
+    features, labels = rng.normal(size=(100, 4)), rng.integers(2, size=100)
+    estimate = class_mi(np.tile(features, (2, 1)), np.tile(labels, 2), batch_size=16, steps=2)
+    assert "100 rows are exact copies" in estimate.warnings[-1]
+
+
 def test_two_held_out_items_a_class_do_not_read_above_the_ceiling():
     labels = np.repeat(np.arange(16), 6)
     estimate = class_mi(np.eye(16)[labels], labels, **QUICK)

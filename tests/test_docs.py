@@ -1,0 +1,67 @@
+"""The docs' examples run, and their references are complete."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+from mi_ray import Sweep
+from mi_ray.analysis import report
+from mi_ray.analysis.page import Page
+from tests.sample_files import write_class_folders
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_the_sweep_guide_runs(tmp_path, cli, monkeypatch):
+    """As written, but in this process and with short critics. tests/tune runs the same features on Ray."""
+    monkeypatch.chdir(tmp_path)
+    write_class_folders("photos", per_class=20)
+    monkeypatch.setattr(report, "_build", lambda study: Page("", ["No figures here."]))
+    short, run = {"critic.steps": 2, "critic.batch_size": 8, "measure.only": "probe,mi_class"}, Sweep.run
+    monkeypatch.setattr(Sweep, "run", lambda sweep: run(sweep, set=short, ray=False))
+    options = ["--no-ray", *(part for key, value in short.items() for part in ("--set", f"{key}={value}"))]
+    for language, code in blocks("docs/sweeps.md"):
+        if name := re.match(r"# (\S+\.(?:yaml|py))\n", code):
+            Path(name[1]).write_text(code.replace("trials: 40", "trials: 3"))
+        elif language == "python":
+            exec(code, {})
+        else:
+            for line in code.splitlines():
+                status, _, error = cli(*shlex.split(line, comments=True)[1:], *options)
+                assert status == 0, error
+    done = {
+        path.parent.name: path.read_text().count(",done,") for path in Path("results").glob("*/results.csv")
+    }
+    assert done == {"my-study": 6, "tonight": 3, "tonight-best": 3, "plugged": 1, "from-python": 4}
+    assert ",sparsity," in Path("results/plugged/results.csv").read_text()
+
+
+def test_the_architecture_example_runs(capsys):
+    exec(next(code for language, code in blocks("docs/architecture.md") if language == "python"), {})
+    assert 1 / 64 < float(capsys.readouterr().out) < 1
+
+
+def test_the_config_page_is_current():
+    page = runpy.run_path(ROOT / "docs/write_config_page.py")["page"]()
+    assert page == (ROOT / "docs/config.md").read_text() and "| None |" not in page
+
+
+def test_every_column_is_described():
+    described = re.findall(r"`([\w*]+)`", (ROOT / "docs/results.md").read_text())
+    header = (ROOT / "tests/fixtures/format-1/results.csv").read_text().partition("\n")[0].split(",")
+    patterns = "|".join(name.replace("*", r"\w+") for name in described)
+    assert [name for name in header if "." not in name and not re.fullmatch(patterns, name)] == ["negatives"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
