@@ -67,7 +67,7 @@ class Encoders:
 
     @property
     def headline_measures(self) -> list[str]:
-        usual = [name for name in ("accuracy", "mi_class_bits") if name in self.measures]
+        usual: list[str] = [name for name in ("accuracy", "mi_class_bits") if name in self.measures]
         return usual or self.measures[:2]
 
     def controls_of(self, trained: pd.DataFrame) -> pd.DataFrame:
@@ -128,7 +128,9 @@ class Encoders:
     def summary(self, rows: pd.DataFrame | None = None, most: int = 200) -> pd.DataFrame:
         """One line per setting and task, as mean ± deviation over seeds; the best `most` if there are more."""
         rows = self.rows if rows is None else rows
-        columns = [name for name in ("accuracy", "mi_class_bits", "mi_simclr_bits") if name in self.measures]
+        columns: list[str] = [
+            name for name in ("accuracy", "mi_class_bits", "mi_simclr_bits") if name in self.measures
+        ]
         columns = columns if len(columns) > 1 else self.measures[:4]
         if columns and rows["setting"].nunique() > most:
             rows = rows[rows["setting"].isin(rows.groupby("setting")[columns[0]].mean().nlargest(most).index)]

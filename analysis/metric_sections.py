@@ -1,5 +1,7 @@
 """Which metric predicts accuracy: the ranking as a table and as a figure."""
 
+from typing import Any
+
 import pandas as pd
 
 from mi_ray.analysis import figures
@@ -74,7 +76,11 @@ def scatter(encoders: Encoders, rows: pd.DataFrame, group: str, name: str = "met
     groups = list(rows.groupby(group, sort=False)) if rows[group].nunique() <= 16 else [("", rows)]
     for index, (panel, metric) in enumerate(zip(panels, metrics, strict=True)):
         for shade, (label, of_group) in enumerate(groups):
-            look = {"color": figures.colour(shade), "label": figures.short(label, 44), "alpha": 0.75}
+            look: dict[str, Any] = {
+                "color": figures.colour(shade),
+                "label": figures.short(label, 44),
+                "alpha": 0.75,
+            }
             marker = "os"[shade // len(figures.COLOURS)]
             panel.plot(
                 of_group[metric], 100 * of_group["accuracy"], marker, rasterized=len(rows) > 500, **look

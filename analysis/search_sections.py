@@ -1,5 +1,7 @@
 """How a search went, and its winner on the test images."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -40,7 +42,10 @@ def _progress(encoders: Encoders, history: pd.DataFrame) -> Plot:
     for state in encoders.study.states[:300]:
         if state.record and (scores := state.record.curves.get("quick_score")):
             stopped = state.status == "stopped"
-            look = {"color": figures.colour(stopped), "label": "stopped early" if stopped else "finished"}
+            look: dict[str, Any] = {
+                "color": figures.colour(stopped),
+                "label": "stopped early" if stopped else "finished",
+            }
             rungs.plot(scores["epoch"], scores["score"], marker="x" if stopped else "", linewidth=0.8, **look)
     rungs.set(xlabel="epoch", ylabel="quick score")
     for panel in (found, rungs):
@@ -69,7 +74,8 @@ def search_result(encoders: Encoders) -> tuple[list[str], list[Section]]:
         f"Of {len(history)} trials, the winner is {row['name']} (trial {best.trial_id}), with a "
         f"{title(metric)} of {validation_value(best, metric, search['task']):.3f}"
         + (
-            f" on validation images. On the test images, which played no part in the choice, it is {row[metric]:.3f}{interval}."
+            f" on validation images. On the test images, which played no part in the choice, "
+            f"it is {row[metric]:.3f}{interval}."
             if tested
             else "."
         )

@@ -28,7 +28,7 @@ def _identity(entry: Entry) -> dict[str, Any]:
 
 def tidy_table(states: list[TrialState]) -> pd.DataFrame:
     """One line for each row of each finished trial, and one for each other trial."""
-    lines, settings, measures = [], {}, {}
+    lines, settings, measures = [], dict[str, Any](), dict[str, Any]()
     for state in states:
         identity, record = _identity(state.entry), state.record
         settings |= identity

@@ -95,7 +95,8 @@ def main() -> None:
         print(
             f"{name}: seeds 0-2 end {', '.join(f'{gap:.1f}' for gap in gaps[:3])} points from the best "
             f"(median {median(gaps[:3]):.1f}); {sum(gap <= 1 for gap in gaps)} of {len(gaps)} seeds are within 1. "
-            f"At most {max(run[1] for run in runs) / epochs:.0%} of the steps, {median(run[2] for run in runs):g} trials."
+            f"At most {max(run[1] for run in runs) / epochs:.0%} of the steps, "
+            f"{median(run[2] for run in runs):g} trials."
         )
 
 

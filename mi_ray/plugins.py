@@ -56,7 +56,7 @@ class Plugin(str):
     installed: bool  # part of the environment, which every node has; otherwise the user's own files
 
     @classmethod
-    def find(cls, target: str, folder: Path) -> "Plugin":
+    def located(cls, target: str, folder: Path) -> "Plugin":
         """Looks beside the sweep file, in the working directory, then on the path. Imports nothing."""
         module = target.partition(":")[0]
         for root in (folder, Path.cwd(), *(Path(entry).absolute() for entry in sys.path)):
@@ -80,7 +80,7 @@ class Plugin(str):
             )
         module = Path(file).stem if function.__module__ == "__main__" else function.__module__
         depth = module.count(".") + (Path(file).name == "__init__.py")
-        return cls.find(f"{module}:{name}", Path(file).absolute().parents[depth])
+        return cls.located(f"{module}:{name}", Path(file).absolute().parents[depth])
 
     def sources(self) -> dict[str, Path]:
         """The module, and whatever it imports from the same folder, by module name."""
@@ -122,7 +122,7 @@ class Plugin(str):
 
     def pinned(self) -> "Plugin":
         """A copy that has loaded its function now, and keeps it if the file is edited later."""
-        copy = Plugin.find(self, self.root)
+        copy = Plugin.located(self, self.root)
         copy._function = self.load()
         return copy
 

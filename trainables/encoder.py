@@ -39,7 +39,7 @@ def _train(
 
     losses = training.run(context, after_epoch).losses
     last = losses[-max(1, min(1000, len(losses) // 10)) :]
-    summary = {
+    summary: dict[str, Any] = {
         "curve": dict(zip(("step", "loss"), thinned(losses), strict=True)),
         "loss": sum(last) / len(last),
         "steps": len(losses),

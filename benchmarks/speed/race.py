@@ -64,5 +64,6 @@ def share_of_peak(step: Callable[[], object], seconds: float, options: Options) 
     square = torch.randn(1024, 1024).to(getattr(torch, options.precision))
     peak = 2 * 1024**3 / min(timed(lambda: square @ square, options) for _ in range(8))
     print(
-        f"  a step reaches {counter.get_total_flops() / seconds / peak:.0%} of the matmul peak, {peak / 1e9:.0f} GFLOP/s"
+        f"  a step reaches {counter.get_total_flops() / seconds / peak:.0%} of the matmul peak, "
+        f"{peak / 1e9:.0f} GFLOP/s"
     )

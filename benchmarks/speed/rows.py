@@ -207,7 +207,8 @@ def small_step(options: Options) -> None:
             / 10
         )
         print(
-            f"\nThe small CNN's step, compile={compiled} ({options.precision}): {1000 * seconds:.1f} ms; the first, {first:.1f} s"
+            f"\nThe small CNN's step, compile={compiled} ({options.precision}): "
+            f"{1000 * seconds:.1f} ms; the first, {first:.1f} s"
         )
         if not compiled:
             share_of_peak(step, seconds, options)

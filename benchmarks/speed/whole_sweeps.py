@@ -95,7 +95,8 @@ def infomin(options: Options) -> None:
     usual = start_up + (12 * each[0] + 3 * each[1]) / min(cores, 15)
     print(f"\nThe default InfoMin sweep ({options.precision}): ours {ours:.0f} s")
     print(
-        f"  {usual / ours:.1f}×, target 4×: Tune as in its tutorials, {usual:.0f} s, from 2 of 15 trials and {TIMED_STEPS} of each critic's {CRITIC_STEPS} steps"
+        f"  {usual / ours:.1f}×, target 4×: Tune as in its tutorials, {usual:.0f} s, "
+        f"from 2 of 15 trials and {TIMED_STEPS} of each critic's {CRITIC_STEPS} steps"
     )
     own = table[(table["train.pairing"] == "class:all") & (table["task"] == "all")]
     quality("accuracy of class:all", own["accuracy"].mean(), trained["accuracy"], 0.01)

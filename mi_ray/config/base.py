@@ -104,7 +104,7 @@ def name_or_plugin(value: Any) -> str:
         return Plugin.of(value)
     if not isinstance(value, str):
         raise ValueError("should be a name or module:function")
-    return Plugin.find(value, _folder_of(value)) if is_plugin(value) else str(value)
+    return Plugin.located(value, _folder_of(value)) if is_plugin(value) else str(value)
 
 
 def one_of(what: str, names: Any, plugins: bool = False) -> Any:

@@ -22,7 +22,8 @@ LOSSES = {
 class TrainConfig(Section):
     pairing: str = Field(
         "simclr",
-        description="`simclr`, `class`, `class:TASK`, `supcon` or `supcon:TASK`. `class:*` is one trial per task. Controls have `none`.",
+        description="`simclr`, `class`, `class:TASK`, `supcon` or `supcon:TASK`. "
+        "`class:*` is one trial per task. Controls have `none`.",
     )
     loss: Annotated[str, one_of("loss", LOSSES, plugins=True), AS_TEXT] = Field(
         "infonce", description="`infonce`, `byol`, `vicreg` or `module:function`."

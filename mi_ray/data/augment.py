@@ -59,7 +59,9 @@ def shift_hue(pixels: Tensor, turn: Tensor) -> Tensor:
     chroma = high - low
     # Each channel is a trapezoid in hue, so the hue's distance from red, in sixths, has a closed form.
     distance = (green + blue - 2 * red).div_(chroma + 1e-12)
-    distance = torch.where(red == high, distance + 2, torch.where(red == low, distance + 1, distance * 0.5 + 1.5))
+    distance = torch.where(
+        red == high, distance + 2, torch.where(red == low, distance + 1, distance * 0.5 + 1.5)
+    )
     hue = torch.copysign(distance, green - blue).add_(6 * turn[:, None])
     offsets = torch.arange(3, device=pixels.device).view(1, 3, 1) * 2
     away = (hue[:, None] - offsets).div_(6)

@@ -46,7 +46,9 @@ class SameClassPairs:
         self.pairable = torch.from_numpy(np.flatnonzero(counts[labels] > 1)).to(device)
         self._order = torch.from_numpy(order).to(device)
         # Per item: where its class starts in `order`, its place in the class, and the class's size.
-        self._place = torch.from_numpy(np.stack([starts, np.argsort(order) - starts, counts[labels]])).to(device)
+        self._place = torch.from_numpy(np.stack([starts, np.argsort(order) - starts, counts[labels]])).to(
+            device
+        )
 
     def partners(self, items: Tensor) -> Tensor:
         start, place, count = self._place[:, items]

@@ -55,7 +55,7 @@ class StoredEncoder:
 
     def _plugin(self) -> Plugin | None:
         name = str(self.record.config.get("encoder.name"))
-        return Plugin.find(name, Path.cwd()) if is_plugin(name) else None
+        return Plugin.located(name, Path.cwd()) if is_plugin(name) else None
 
     def encoder_settings(self) -> dict[str, Any]:
         """The `encoder.*` keys that load it."""

@@ -124,7 +124,8 @@ class Space:
     def by_arm(self) -> dict[str | None, dict[str, Any]]:
         """Each arm's settings, with variables filled in. An arm that needs an unset variable is left out."""
         arms: dict[str | None, dict[str, Any]] = {}
-        for name, arm in (self.arms or {None: {}}).items():
+        declared: list[tuple[str | None, dict[str, Any]]] = [*self.arms.items()] or [(None, {})]
+        for name, arm in declared:
             settings = {key: self._filled(value) for key, value in _overlay(self.settings, arm).items()}
             if not any(_is_unset(value) for value in settings.values()):
                 arms[name] = settings

@@ -82,4 +82,4 @@ def _plugin(plugin: Plugin, digest: str, files: dict[str, bytes]) -> Plugin:
     for name, content in files.items():
         if storage.read(name) != content:
             storage.write(name, content)
-    return Plugin.find(plugin, storage.root).pinned()
+    return Plugin.located(plugin, storage.root).pinned()
