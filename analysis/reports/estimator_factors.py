@@ -100,7 +100,7 @@ def _finding(factor: Factor, on: str, lowest: pd.DataFrame, highest: pd.DataFram
     return Finding(
         f"{factor.claim}, on {on}.",
         factor.published,
-        f"error at a {factor.label} of {high:g} − at {low:g}; all estimators",
+        f"error at {high:g} − at {low:g} ({factor.name}); all estimators",
         known_mi.more_error(highest, lowest, ["estimator"]),
         factor.rule,
         SAME_BITS if factor.rule == "no effect" else BITS_MARGIN,
