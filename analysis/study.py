@@ -19,7 +19,9 @@ def _cell(value: Any) -> Any:
 
 def _identity(entry: Entry) -> dict[str, Any]:
     columns = {"trial_id": entry.id, "setting": entry.setting, "arm": entry.arm, "control": entry.control}
-    settings = {key: _cell(value) for key, value in entry.config.items()}
+    settings = entry.config | {
+        key: _cell(value) for key, value in entry.config.items() if type(value) is list
+    }
     # An axis that sets a whole section, such as `negatives`, gets a column of its own.
     settings |= {key: value for key, value in entry.axes.items() if settings.get(key) is None}
     fingerprints = {f"{key}.fingerprint": value for key, value in entry.data.items()}

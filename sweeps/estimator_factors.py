@@ -6,7 +6,7 @@ Lee (2023), sections 4.3.2 and 4.3.4 to 4.3.6. Text joins with --set text=FILE."
 from typing import Any
 
 from mi_ray import Sweep
-from mi_ray.mi.names import BOUND_NAMES
+from mi_ray.config.estimator_names import BOUND_NAMES
 
 TEXT = {"data.domain": "text", "data.text": "${text}"}
 

@@ -4,7 +4,7 @@ The true MI climbs a staircase from 2 to 10 bits, while a critic learns from a f
 Lee (2023), sections 4.3.1 and 4.3.3. Text joins with --set text=FILE."""
 
 from mi_ray import Sweep
-from mi_ray.mi.names import ESTIMATOR_NAMES
+from mi_ray.config.estimator_names import ESTIMATOR_NAMES
 
 DIGITS = {"name": "digits", "classes": [0, 1], "size": 8}
 MNIST = {"name": "mnist", "path": "${mnist}", "classes": [0, 1]}

@@ -1,19 +1,13 @@
 """Which metric predicts the accuracy of frozen, pretrained encoders?
 
 Lee (2023), section 5.3.2. Name your own with `--grid encoder.name=A,B,C`: timm names, Hugging Face ids
-or checkpoint files.
+or checkpoint files. `laptop` downloads three, one of which needs the `hf` extra.
 """
 
 from mi_ray import Sweep
 from mi_ray.sweeps import _presets as shared
 
-LAPTOP_ENCODERS = [
-    "timm/resnet18.a1_in1k",
-    "timm/resnet50.a1_in1k",
-    "timm/mobilenetv3_small_100.lamb_in1k",
-    "timm/efficientnet_b0.ra_in1k",
-    "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k",
-]
+LAPTOP_ENCODERS = ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "facebook/dinov2-small"]
 # Those of Tables 5.1 and 5.2 that timm publishes. Add the others (VISSL's, SupCon's, MoCo's) as files.
 PAPER_ENCODERS = [
     "timm/resnet50.tv_in1k",
@@ -30,8 +24,8 @@ sweep = Sweep(
     question=__doc__,
     report="pretrained",
     base=shared.MAIN_TASK
-    | {"train.epochs": 0, "data": {"n_train": 448, "n_val": 128, "n_test": 256}}
-    | {"critic.steps": 90, "measure": {"view_images": 64, "views": 2}},
+    | {"train.epochs": 0, "data": {"n_train": 320, "n_val": 128, "n_test": 192}}
+    | {"critic.steps": 90, "measure": {"view_images": 32, "views": 2}},
     grid={"encoder.name": LAPTOP_ENCODERS},
     presets={
         "smoke": {

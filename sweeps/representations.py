@@ -7,7 +7,7 @@ Lee (2023), sections 4.3.7 and 4.4 (figures 4.10 to 4.12). Text joins with --set
 from typing import Any
 
 from mi_ray import Sweep
-from mi_ray.mi.names import BOUND_NAMES
+from mi_ray.config.estimator_names import BOUND_NAMES
 
 FLOWS = {"through": {"grid_search": ["none", "maf", "realnvp", "irevnet"]}}
 RESNET50_BLOCKS = [f"layer{stage}.{block}" for stage, n in enumerate((3, 4, 6, 3), 1) for block in range(n)]

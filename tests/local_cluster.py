@@ -25,6 +25,8 @@ cluster, nodes = Cluster(), []
 for index, shape in enumerate(shapes):
     os.environ["MI_RAY_CACHE"] = f"{scratch}/cache{index}"
     head = {"include_dashboard": dashboard_port > 0, "dashboard_port": dashboard_port or None}
+    # A folder each, as on separate machines: a node replaces any copy of a job's files that it finds.
+    shape["temp_dir"] = f"{scratch}/{index}" if index else None
     nodes.append(cluster.add_node(object_store_memory=2**27, **shape, **({} if index else head)))
 raylets = [node.all_processes["raylet"][0].process.pid for node in nodes]
 print("\\nREADY", json.dumps([cluster.address, raylets]), flush=True)

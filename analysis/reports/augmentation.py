@@ -14,6 +14,7 @@ BACKGROUND = (
     "two views share just what the task needs. If so, colour jitter should give a peak for the colour task and "
     "not for digit or position, and cropping should not give one for colour. "
 )
+NO_ROOM = "Accuracy at one end is too near 100% for a peak to show."
 # axis -> its name, the tasks that it has no bearing on, and the paper's figure
 AUGMENTATIONS = {
     "augment.jitter": ("colour jitter", ["digit", "position"], "Fig. 5.16"),
@@ -28,6 +29,11 @@ def peak_height(rows: pd.DataFrame, axis: str) -> Interval:
         return Interval.of([])
     inner, end = chosen_on.iloc[1:-1].idxmax(), chosen_on.iloc[[0, -1]].idxmax()
     return paired(rows[rows[axis] == inner], rows[rows[axis] == end], "accuracy", 100)
+
+
+def _has_room(rows: pd.DataFrame, axis: str) -> bool:
+    ends = rows.groupby(axis)["accuracy"].mean().iloc[[0, -1]]
+    return bool(100 * (1 - ends.max()) > ACCURACY_MARGIN)
 
 
 def _plot(encoders: Encoders, rows: pd.DataFrame, axis: str, suffix: str) -> Plot:
@@ -55,7 +61,7 @@ def build(study: Study) -> Page:
                 verdicts = {task: judge(peak, "above", ACCURACY_MARGIN) for task, peak in peaks.items()}
                 words = {
                     "supported": "a peak in the middle",
-                    "contradicted": "no such peak",
+                    "contradicted": "no peak in the middle",
                     "cannot tell": "no clear result",
                 }
                 parts = [
@@ -73,6 +79,7 @@ def build(study: Study) -> Page:
                         "above",
                         ACCURACY_MARGIN,
                         "points",
+                        doubt="" if _has_room(rows[rows["task"] == task], axis) else NO_ROOM,
                     )
                     for task in unrelated
                     if task in peaks

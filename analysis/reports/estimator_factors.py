@@ -7,8 +7,8 @@ import pandas as pd
 from mi_ray.analysis.figures import panels, shared_legend, value_ticks
 from mi_ray.analysis.findings import BITS_MARGIN, Finding, Rule
 from mi_ray.analysis.page import Page, Plot, Section
-from mi_ray.analysis.reports import known_mi
-from mi_ray.analysis.reports.known_mi import DOMAINS, SAME_BITS
+from mi_ray.analysis.reports import _known_mi as known_mi
+from mi_ray.analysis.reports._known_mi import DOMAINS, SAME_BITS
 from mi_ray.analysis.study import Study
 
 

@@ -5,10 +5,10 @@ import pandas as pd
 from mi_ray.analysis.figures import GREY, colour, panels, shared_legend
 from mi_ray.analysis.findings import BITS_MARGIN, Finding, Interval, Rule
 from mi_ray.analysis.page import Block, Page, Plot, Section, Table
-from mi_ray.analysis.reports import known_mi
-from mi_ray.analysis.reports.known_mi import DOMAINS, NAMES, SAME_BITS, more_error, where
+from mi_ray.analysis.reports import _known_mi as known_mi
+from mi_ray.analysis.reports._known_mi import DOMAINS, NAMES, SAME_BITS, more_error, where
 from mi_ray.analysis.study import Study
-from mi_ray.mi.names import CRITIC_NAMES
+from mi_ray.config.estimator_names import CRITIC_NAMES
 
 CLASSIC_BOUNDS = ("dv", "nwj", "infonce", "js", "mine")
 LARGE_BITS = 8

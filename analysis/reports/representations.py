@@ -5,8 +5,8 @@ import pandas as pd
 from mi_ray.analysis.figures import panels, shared_legend, short
 from mi_ray.analysis.findings import BITS_MARGIN, Finding, Interval, Rule
 from mi_ray.analysis.page import Page, Plot, Section
-from mi_ray.analysis.reports import known_mi
-from mi_ray.analysis.reports.known_mi import DOMAINS, SAME_BITS, more_error, where
+from mi_ray.analysis.reports import _known_mi as known_mi
+from mi_ray.analysis.reports._known_mi import DOMAINS, SAME_BITS, more_error, where
 from mi_ray.analysis.study import Study
 
 RAW, LAST = "raw", "encoder"

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import entr
 
 from mi_ray.errors import InputError, unknown
-from mi_ray.mi.inputs import as_matrix
+from mi_ray.tables.values import as_matrix
 
 logger = logging.getLogger("mi_ray")
 

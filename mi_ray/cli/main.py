@@ -1,5 +1,7 @@
 """Registers the commands and turns errors into exit statuses."""
 
+import errno
+import gc
 import io
 import logging
 import sys
@@ -48,6 +50,7 @@ def main(arguments: Sequence[str] | None = None, sweep: object = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # τ or ± must not crash a terminal that lacks them
             stream.reconfigure(errors="backslashreplace")
+    gc.set_threshold(50_000)  # or a large report spends its time searching records for cycles
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_TerminalFormatter())
     logger = logging.getLogger("mi_ray")
@@ -60,6 +63,8 @@ def main(arguments: Sequence[str] | None = None, sweep: object = None) -> None:
         print(f"Error: {for_terminal(error)}", file=sys.stderr)
         sys.exit(2)
     except OSError as error:  # a full disk, above all; whatever was stored is whole
+        if error.errno == errno.ENOENT and error.filename is None:
+            raise  # it says nothing without its traceback
         print(f"Error: {for_terminal(error)}. Mend that, and run the same command again.", file=sys.stderr)
         sys.exit(1)
     finally:

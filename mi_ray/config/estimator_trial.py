@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
+from mi_ray.config import capacity
 from mi_ray.config.base import (
     AS_TEXT,
     LISTED,
@@ -18,8 +19,7 @@ from mi_ray.config.base import (
 )
 from mi_ray.config.data import DataConfig
 from mi_ray.config.encoder import EncoderConfig
-from mi_ray.data.known_mi import capacity
-from mi_ray.mi.names import CLASSICAL_NAMES, CRITIC_NAMES, ESTIMATOR_NAMES, trained_alike
+from mi_ray.config.estimator_names import CLASSICAL_NAMES, CRITIC_NAMES, ESTIMATOR_NAMES, trained_alike
 
 DOMAINS = ("gaussian", "image", "text", "mixed")
 FLOW_NAMES = ("maf", "realnvp", "irevnet")

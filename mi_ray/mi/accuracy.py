@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from mi_ray.mi.names import RUNAWAY_BITS
+from mi_ray.config.estimator_names import RUNAWAY_BITS
 
 SETTLED_SHARE = 0.25  # the authors' last 1,000 of 4,000 steps
 SPANS = 10

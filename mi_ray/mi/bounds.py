@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from mi_ray.mi.names import Kind
+from mi_ray.config.estimator_names import Kind
 
 MINE_MEMORY = 0.9
 

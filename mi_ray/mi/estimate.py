@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from mi_ray.config.estimator_names import ESTIMATOR_NAMES
 from mi_ray.errors import InputError, unknown
 from mi_ray.mi import named
 from mi_ray.mi.auto.estimator import estimate_auto
 from mi_ray.mi.auto.side import Side
 from mi_ray.mi.bounds import BOUNDS
 from mi_ray.mi.critics import CRITICS
-from mi_ray.mi.names import ESTIMATOR_NAMES
 from mi_ray.mi.prepare import Pairs, prepare
 from mi_ray.mi.result import MIEstimate
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mi_ray.errors import InputError
 from mi_ray.mi.auto.side import MAX_ONE_HOT, MAX_ONE_HOT_CELLS, Side, row_codes
-from mi_ray.mi.inputs import as_columns, as_labels, check_same_rows
+from mi_ray.tables.values import as_columns, as_labels, check_same_rows
 
 MIN_ROWS = 20
 MAX_CLASSES = 25_000

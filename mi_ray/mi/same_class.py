@@ -15,11 +15,11 @@ from mi_ray.errors import InputError
 from mi_ray.metrics.features import Features, standardiser
 from mi_ray.metrics.probes import fitted_probe
 from mi_ray.mi.ceilings import entropy_bits
-from mi_ray.mi.inputs import as_labels, as_matrix, check_same_rows
 from mi_ray.mi.paired import SHARPNESS, Critic, paired_mi
 from mi_ray.mi.pairs import ClassPairs
 from mi_ray.mi.prepare import rows_without_copies
 from mi_ray.mi.result import MIEstimate
+from mi_ray.tables.values import as_labels, as_matrix, check_same_rows
 
 SMALLEST_CLASS = 6  # one pair in each split
 DOUBT = 0.002  # mixed into the probe's chances, so that one confident mistake costs a bounded amount

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mi_ray.config.estimator_names import trained_alike
 from mi_ray.config.estimator_trial import EstimatorTrial
 from mi_ray.data.known_mi.pairs import Pairs
 from mi_ray.mi.bounds import BOUNDS
 from mi_ray.mi.classical import CLASSICAL
 from mi_ray.mi.critics import build_critic
 from mi_ray.mi.fitting import fit_critic
-from mi_ray.mi.names import trained_alike
 from mi_ray.runtime import reseed, seeded
 from mi_ray.trial import TrialContext
 

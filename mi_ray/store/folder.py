@@ -6,6 +6,8 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic_core import from_json
+
 from mi_ray.errors import InputError
 from mi_ray.store.lease import LEASE, LOCK, running_trials
 from mi_ray.store.manifest import FORMAT, Entry, Manifest
@@ -36,7 +38,7 @@ class ResultFolder:
         """None if the file is absent. Raises ValueError if it is not one of ours, whole."""
         if (content := self.storage.read(name)) is None:
             return None
-        stored = json.loads(content)
+        stored = from_json(content)  # several times quicker than json.loads, which tells with many trials
         if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
             raise ValueError(name)
         if stored["format"] > FORMAT:

@@ -19,8 +19,17 @@ _LATEX = str.maketrans(
 def write_csv(frame: pd.DataFrame) -> str:
     """CSV at full precision, in which no cell or column name runs as a spreadsheet formula."""
     safe = frame.astype(object).where(frame.notna(), "")
-    rows = [safe.columns, *safe.itertuples(index=False, name=None)]
-    return "".join((",".join(map(_csv_cell, row)) or '""') + "\n" for row in rows)
+    known: dict[str, str] = {}  # a sweep's table repeats the same few texts
+
+    def cell(value: object) -> str:
+        if type(value) in (float, int, bool):
+            return str(value)
+        if type(value) is not str:
+            return _csv_cell(value)
+        return known.get(value) or known.setdefault(value, _csv_cell(value))
+
+    rows = [safe.columns, *safe.to_numpy().tolist()]
+    return "".join((",".join(map(cell, row)) or '""') + "\n" for row in rows)
 
 
 def _csv_cell(value: object) -> str:

@@ -1,5 +1,6 @@
 """Runs a queue of jobs on Ray Tune. Tune schedules, places and retries; the result folder remembers."""
 
+import gc
 import io
 import logging
 from collections.abc import Iterator, Sequence
@@ -34,6 +35,7 @@ from mi_ray.tune.startup import Connection, environment
 from mi_ray.tune.worker import run_trial
 
 WORKER_DEATHS = 3  # a trial's own errors never reach Tune, so only these are retried
+TRIALS_PER_TUNER = 400  # a Tuner keeps about 60 KB for each of its trials, so a long sweep uses several
 TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -50,15 +52,18 @@ class QueueSearcher(Searcher):
     ) -> None:
         super().__init__()
         self.queue, self.folder, self.progress, self.request = queue, folder, progress, request
-        self.whole_config = whole
+        self.whole_config, self.room = whole, TRIALS_PER_TUNER
         self.too_large: list[Job] = []
         self.jobs: dict[str, Job] = {}
         self._scores: dict[str, dict[int, float]] = {}
 
     def suggest(self, trial_id: str) -> Any:
+        if self.room == 0:
+            return Searcher.FINISHED
         if (job := self.queue.take()) is None:
             return Searcher.FINISHED if self.queue.exhausted else None
         self.jobs[trial_id] = job
+        self.room -= 1
         return {**(job.entry.config if self.whole_config else job.entry.axes), "job": job}
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
@@ -190,10 +195,13 @@ def run_on_tune(
     card = card_gib() if connection.embedded else inspect_nodes(folder.storage)
     request, reason = choose_request(cpus, gpus, queue.gpu_gib, card, queue.total)
     localise, scheduler = _localiser(connection), asha_scheduler(queue.early_stopping())
-    while True:
+    announced, too_large = None, list[Job]()
+    while not queue.exhausted:
         slots = sum(request.fits(node["Resources"]) for node in live_nodes())
-        progress.say(f"Each trial gets {request.describe()}{reason}; {slots} can run at once.")
-        searcher = QueueSearcher(queue, folder, progress, request, whole=bool(callbacks))
+        if request != announced:
+            progress.say(f"Each trial gets {request.describe()}{reason}; {slots} can run at once.")
+        announced, searcher = request, QueueSearcher(queue, folder, progress, request, whole=bool(callbacks))
+        searcher.room = max(searcher.room, 50 * slots)  # a change of Tuner waits for the slowest trial
         trainable = tune.with_parameters(
             run_trial, storage=folder.storage, request=request, localise=localise
         )
@@ -219,8 +227,11 @@ def run_on_tune(
         waiting = 1 if queue.adaptive else 64 if autoscaled_shapes() else max(slots, 1)
         with _quiet_tune(waiting):
             tuner.fit()
-        if not searcher.too_large:
-            return
-        request = Request(request.cpus, min(1.0, 2 * request.gpus))
-        reason = f" (a larger share, for {len(searcher.too_large)} that ran out of memory)"
-        queue.put_back(searcher.too_large)
+        too_large += searcher.too_large
+        if too_large and queue.exhausted:
+            request = Request(request.cpus, min(1.0, 2 * request.gpus))
+            reason = f" (a larger share, for {len(too_large)} that ran out of memory)"
+            queue.put_back(too_large)
+            too_large = []
+        del tuner
+        gc.collect()

@@ -1,10 +1,10 @@
 import pytest
 import torch
 
+from mi_ray.config.estimator_names import CRITIC_NAMES
 from mi_ray.errors import InputError
 from mi_ray.mi import critics
 from mi_ray.mi.critics import CRITICS, build_critic
-from mi_ray.mi.names import CRITIC_NAMES
 
 
 @pytest.mark.parametrize("name", CRITIC_NAMES)

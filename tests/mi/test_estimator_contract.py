@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from scipy.special import digamma
 from sklearn.feature_selection import mutual_info_regression
 
+from mi_ray.config.estimator_names import BOUND_NAMES, CLASSICAL_NAMES, ESTIMATOR_NAMES, trained_alike
 from mi_ray.errors import InputError
 from mi_ray.mi import classical
 from mi_ray.mi.bounds import BOUNDS
 from mi_ray.mi.classical import CLASSICAL, gaussian, ksg
 from mi_ray.mi.fitting import fit_critic
-from mi_ray.mi.names import BOUND_NAMES, CLASSICAL_NAMES, ESTIMATOR_NAMES, trained_alike
 
 
 def gaussian_pairs(rho, rows, columns=1, seed=0):

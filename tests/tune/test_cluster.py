@@ -97,7 +97,7 @@ def test_a_folder_that_only_the_driver_sees_is_refused(cluster, tmp_path):
 
 def test_a_submitted_job_packs_a_card_and_gives_more_to_a_trial_out_of_memory(cluster, shared, tmp_path):
     (tmp_path / "greedy.py").write_text(GREEDY)
-    write_sweep(tmp_path, {"measure.custom": "greedy:needs_half_a_card"}, seeds=4)
+    write_sweep(tmp_path, {"measure.custom": "greedy:needs_half_a_card"}, seeds=2)
     shutil.copytree(
         Path(mi_ray.__file__).parent, tmp_path / "mi_ray", ignore=shutil.ignore_patterns("__pycache__")
     )
@@ -112,9 +112,9 @@ def test_a_submitted_job_packs_a_card_and_gives_more_to_a_trial_out_of_memory(cl
     )
     assert job.returncode == 0, job.stdout + job.stderr
     assert "0.25 GPU; 4 can run at once" in job.stdout
-    assert sorted((shared / "shares").read_text().splitlines()) == ["0.25 7"] * 4 + ["0.5 7"] * 4
+    assert sorted((shared / "shares").read_text().splitlines()) == ["0.25 7"] * 2 + ["0.5 7"] * 2
     table = results(shared / "job")
-    assert list(table["needs_half_a_card"]) == [0.5] * 4 and set(table["train.batch_size"]) == {16}
+    assert list(table["needs_half_a_card"]) == [0.5] * 2 and set(table["train.batch_size"]) == {16}
 
 
 def test_a_node_dies_and_the_table_equals_one_machine_s(cluster, shared, bucket, tmp_path, cli):

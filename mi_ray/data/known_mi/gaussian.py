@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from mi_ray.data.known_mi.capacity import check_level
+from mi_ray.config.capacity import check_level
 from mi_ray.data.known_mi.pairs import Truth
 
 

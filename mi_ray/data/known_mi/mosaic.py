@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mi_ray.config.capacity import tile_grid, tile_size
 from mi_ray.config.estimator_trial import KnownMIConfig
 from mi_ray.data.imageset import ImageSet
-from mi_ray.data.known_mi.capacity import tile_grid, tile_size
 from mi_ray.data.known_mi.same_class import Exemplars
 from mi_ray.errors import InputError
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mi_ray.data.known_mi.capacity import check_class_sizes, check_level, check_same_classes
+from mi_ray.config.capacity import check_class_sizes, check_level, check_same_classes
 from mi_ray.data.known_mi.channel import channel_matrix, flip_for, table_bits
 from mi_ray.data.known_mi.pairs import Truth
 

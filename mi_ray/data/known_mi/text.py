@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mi_ray.data.known_mi.capacity import check_class_sizes
+from mi_ray.config.capacity import check_class_sizes
 from mi_ray.errors import InputError
-from mi_ray.mi.inputs import as_labels, as_matrix, check_same_rows
 from mi_ray.tables.arrays import read_array
 from mi_ray.tables.table import column_key, read_table
+from mi_ray.tables.values import as_labels, as_matrix, check_same_rows
 
 ARRAY_FILES = (".npz", ".pt", ".pth", ".safetensors")
 LABEL_COLUMNS = ("label", "labels", "class", "sentiment")

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import mutual_info_score
 
+from mi_ray.config.capacity import tile_grid
 from mi_ray.config.estimator_trial import KnownMIConfig
 from mi_ray.data.imageset import ImageSet
-from mi_ray.data.known_mi.capacity import tile_grid
 from mi_ray.data.known_mi.channel import channel_matrix, flip_for, table_bits
 from mi_ray.data.known_mi.gaussian import GaussianPairs
 from mi_ray.data.known_mi.mosaic import Mosaics

@@ -10,7 +10,7 @@ from mi_ray.analysis.figures import GREY, colour, mean_and_spread, mean_line, sh
 from mi_ray.analysis.findings import Interval, paired
 from mi_ray.analysis.page import Section, Table
 from mi_ray.analysis.study import Study
-from mi_ray.mi.names import CRITIC_NAMES, ESTIMATOR_NAMES, RUNAWAY_BITS
+from mi_ray.config.estimator_names import CRITIC_NAMES, ESTIMATOR_NAMES, RUNAWAY_BITS
 
 PUBLISHED_STEPS = 4000
 SAME_BITS = 0.25  # "no effect" means within an eighth of a step of the published staircase

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mi_ray.errors import InputError
-from mi_ray.mi.inputs import as_columns, as_labels, as_matrix, check_same_rows
+from mi_ray.tables.values import as_columns, as_labels, as_matrix, check_same_rows
 
 VALUES = [[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]]
 
