@@ -56,7 +56,7 @@ def metric_findings(groups: list[pd.DataFrame], published: tuple[str, str], with
 
 def shared_probe(rows: pd.DataFrame) -> list[str]:
     """The caveat that belongs beside any ranking that same-class MI wins."""
-    if "mi_class_critic" not in rows or not (share := (rows["mi_class_critic"] == "probe").mean()):
+    if "mi_class_critic" not in rows or not (share := (rows["mi_class_critic"] == "probe").mean()) > 0:
         return []
     return [
         f"In {share:.0%} of the trials the tightest estimate of same-class MI comes from the same classifier as "

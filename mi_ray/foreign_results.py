@@ -15,8 +15,10 @@ from mi_ray.store.manifest import Entry, Manifest
 from mi_ray.store.records import Record
 from mi_ray.text import for_json
 
-# What Tune adds to every result.
-_TUNE_KEYS = {
+# What Tune and `evaluate` add to every result, and are no measures.
+_BOOKKEEPING = {
+    "seed",
+    "threads",
     "done",
     "pid",
     "timestamp",
@@ -30,7 +32,9 @@ def _rows(metrics: Mapping[str, Any]) -> list[dict[str, Any]]:
     """One row per task if the metrics are those of `mi_ray.evaluate`; else one row."""
 
     def numbers(named: Mapping[str, Any]) -> dict[str, Any]:
-        own = {name: value for name, value in named.items() if name not in _TUNE_KEYS and name[:5] != "time_"}
+        own = {
+            name: value for name, value in named.items() if name not in _BOOKKEEPING and name[:5] != "time_"
+        }
         return {name: value for name, value in own.items() if isinstance(value, int | float)}
 
     plain = for_json({key: value for key, value in metrics.items() if key != "config"})

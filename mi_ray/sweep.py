@@ -82,7 +82,8 @@ class Sweep:
                     f"Run a Python sweep as `python {source}`; `mi-ray run` takes a name or YAML."
                 )
             raise unknown("sweep", str(source), built_in_sweeps())
-        keys: dict[str, Any] = {"name": path.stem} | read_sweep_file(path)
+        keys = read_sweep_file(path)
+        keys["name"] = keys.get("name") or path.stem
         if keys.get("extends") is not None and str(keys["extends"]) not in built_in_sweeps():
             raise unknown("sweep to extend", str(keys["extends"]), built_in_sweeps())
         return cls(**keys)

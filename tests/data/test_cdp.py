@@ -59,7 +59,9 @@ def test_no_glyph_is_in_two_splits(tmp_path):
         pools = [
             {g.tobytes() for g in glyphs} for glyphs, _ in cdp._glyph_pools(DataConfig(), files).values()
         ]
-        assert sum(map(len, pools)) == len(set.union(*pools)) == (140 if files else 1797)
+        assert (
+            sum(map(len, pools)) == len(set.union(*pools)) == (140 if files else 1745)
+        )  # the legible ones of 1,797
 
 
 def test_the_background_says_nothing_about_the_labels():
