@@ -36,6 +36,11 @@ def test_a_noisy_code_reads_its_closed_form(flip):
     assert estimate.mi_bits == pytest.approx(truth, abs=0.1) and estimate.saturated == (flip == 0)
 
 
+def test_shuffled_labels_read_zero():
+    features, labels, _ = noisy_code(3000, 16, 0)
+    assert abs(class_mi(features, np.random.default_rng(1).permutation(labels), **QUICK).mi_bits) < 0.1
+
+
 def test_noise_reads_zero_though_the_paper_s_training_average_does_not():
     rng = np.random.default_rng(0)
     estimate = class_mi(rng.normal(size=(1000, 256)), rng.integers(10, size=1000), **QUICK)
