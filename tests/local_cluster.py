@@ -15,7 +15,7 @@ from mi_ray.tune.startup import loopback_only, no_cloud_lookup, scratch_folder
 
 # Runs in that Python. Each line on standard input names a node to kill.
 SERVE = """
-import importlib.util, json, os, sys
+import importlib.util, json, os, socket, sys
 from ray.cluster_utils import Cluster
 
 assert importlib.util.find_spec("mi_ray") is None
@@ -27,6 +27,9 @@ for index, shape in enumerate(shapes):
     head = {"include_dashboard": dashboard_port > 0, "dashboard_port": dashboard_port or None}
     # A folder each, as on separate machines: a node replaces any copy of a job's files that it finds.
     shape["temp_dir"] = f"{scratch}/{index}" if index else None
+    with socket.socket() as probe:  # the agent that takes jobs has one fixed port, which another Ray may hold
+        probe.bind(("127.0.0.1", 0))
+        shape["dashboard_agent_listen_port"] = probe.getsockname()[1]
     nodes.append(cluster.add_node(object_store_memory=2**27, **shape, **({} if index else head)))
 raylets = [node.all_processes["raylet"][0].process.pid for node in nodes]
 print("\\nREADY", json.dumps([cluster.address, raylets]), flush=True)
