@@ -122,6 +122,7 @@ def test_a_node_dies_and_the_table_equals_one_machine_s(cluster, shared, bucket,
     sweep = write_sweep(tmp_path, {"augment.custom": "pace:paced", "train.epochs": 2}, seeds=3)
     marks, hold = shared / "steps", shared / "hold"
     marks.touch()
+    received_before = set(cluster.scratch.glob("cache*/received/*"))  # from an earlier test's driver
     hold.write_text("8")
     with on_cluster(cluster, tmp_path, sweep, bucket, "--gpus-per-trial", 0) as run:
         run.until(lambda: len(set(pids := marks.read_text().split())) == 2 and len(pids) > 8)
@@ -130,11 +131,8 @@ def test_a_node_dies_and_the_table_equals_one_machine_s(cluster, shared, bucket,
         hold.unlink()
         assert run.finish() == 0, run.output
     assert len(marks.read_text().split()) <= 3 * 17 + 2  # the lost trial went on from its checkpoint
-    for node in (1, 2):
-        assert (
-            len([path for path in (cluster.scratch / f"cache{node}/received").iterdir() if path.is_dir()])
-            == 1
-        )
+    received = set(cluster.scratch.glob("cache*/received/*")) - received_before
+    assert sorted(path.parents[1].name for path in received if path.is_dir()) == ["cache1", "cache2"]
 
     source.rename(tmp_path / "pace.py")
     alone = Sweep.load(sweep).run(tmp_path / "alone", ray=False, gpus_per_trial=0)
