@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from mi_ray.errors import InputError, unknown
 
 SEPARABLE_OUTPUTS = 32
-CPU_BLOCK_CELLS = 2**17  # hidden values at a time: half a megabyte stays in a core's cache
+CPU_BLOCK_CELLS = 2**18  # hidden values at a time: a megabyte stays in a core's cache
 
 
 class Inner(nn.Module):
