@@ -47,6 +47,7 @@ def execute(job: Job, context: TrialContext, localise: Callable[[Job], TrialConf
     if stored is not None and stored.status == "done" and stored.versions == job.entry.versions:
         return stored  # its worker died between storing it and saying so
     record = Record(job.id, "done", job.entry.config, job.entry.versions, job.fingerprints)
+    context.fingerprints = job.fingerprints
     try:
         outcome = resolve(job.function)(localise(job), context)
         vars(record).update(vars(outcome))

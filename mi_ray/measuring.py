@@ -20,6 +20,7 @@ from mi_ray.errors import DivergedError, InputError
 from mi_ray.metrics.features import Features
 from mi_ray.metrics.neighbours import knn_accuracy
 from mi_ray.metrics.spectrum import rankme
+from mi_ray.models.encoder import in_eval_mode
 from mi_ray.plugins import Plugin, resolve
 from mi_ray.runtime import Runtime, seeded
 
@@ -39,14 +40,8 @@ class Measurement:
 @contextmanager
 def frozen(encoder: nn.Module) -> Iterator[None]:
     """Evaluation mode without gradients; each module's own mode is put back afterwards."""
-    modes = {module: module.training for module in encoder.modules()}
-    encoder.eval()
-    try:
-        with torch.no_grad():
-            yield
-    finally:
-        for module, training in modes.items():
-            module.training = training
+    with in_eval_mode(encoder), torch.no_grad():
+        yield
 
 
 def _at_most(data: ImageSet, split: str, count: int) -> np.ndarray:

@@ -36,6 +36,11 @@ class Runtime:
         return torch.autocast(self.device.type, torch.bfloat16)
 
     @property
+    def compile_mode(self) -> str | None:
+        """For `torch.compile`. On a card it adds CUDA graphs: a small model's step is mostly launches."""
+        return "reduce-overhead" if self.device.type == "cuda" else None
+
+    @property
     def room_for_images(self) -> float:
         """Bytes of images to hold on the device. More than this is read from the memory map."""
         if self.device.type == "cuda":

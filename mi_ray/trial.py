@@ -34,6 +34,7 @@ class TrialContext:
     on_epoch: Callable[[int, float], None] | None = None  # set when a scheduler may stop the trial early
     warnings: list[str] = field(default_factory=list)
     epoch_scores: dict[int, float] = field(default_factory=dict)
+    fingerprints: dict[str, str] = field(default_factory=dict)  # of its inputs when it was planned, by key
 
     def score_epoch(self, epoch: int, score: Callable[[], float]) -> None:
         """Tells the scheduler, if there is one, how well training goes. Higher is better."""

@@ -7,12 +7,11 @@ from typing import Any
 
 from mi_ray import Sweep
 from mi_ray.config.estimator_names import BOUND_NAMES
-
-TEXT = {"data.domain": "text", "data.text": "${text}"}
+from mi_ray.sweeps._known_mi import CIFAR10, DIGITS, MNIST, PAPER, PAPER_PATHS, PHOTOS, QUICK_CRITIC, TEXT
 
 
 def arms(images: dict[str, Any], backgrounds: dict[str, Any], **values: list[float]) -> dict[str, Any]:
-    image = {"data.domain": "image", "data.images": images | {"classes": [0, 1]}}
+    image = {"data.domain": "image", "data.images": images}
     over = {factor: {"grid_search": axis} for factor, axis in values.items()}
     depth = {"critic.depth": over["depth"]}
     source = {"data.sources": over["sources"], "staircase.bits": [1]}  # all that one source can carry
@@ -28,17 +27,12 @@ def arms(images: dict[str, Any], backgrounds: dict[str, Any], **values: list[flo
     }
 
 
-DIGITS, PHOTOS = {"name": "digits", "size": 8}, {"name": "photos", "n_train": 2048}
 sweep = Sweep(
     name="estimator_factors",
     question=__doc__,
     trainable="estimator",
     report="estimator_factors",
-    base={
-        "data": {"sources": 4, "side": 30},
-        "staircase": {"bits": [2], "steps": 250},
-        "critic": {"width": 48, "lr": 0.002, "centre": True},
-    },
+    base={**QUICK_CRITIC, "data": {"sources": 4, "side": 30}, "staircase": {"bits": [2], "steps": 250}},
     grid={"estimator": ["infonce", "smile-5"]},
     arms=arms(
         DIGITS, PHOTOS, depth=[1, 2, 4], sources=[1, 4, 25, 100], side=[10, 40, 100], nuisance=[0, 0.4, 1]
@@ -55,25 +49,17 @@ sweep = Sweep(
             "seeds": 1,
         },
         "paper": {
-            "base": {
-                "data": {"sources": 10, "side": 64},
-                "staircase.steps": 4000,
-                "critic": {"width": 256, "lr": 0.0005, "centre": False},
-            },
+            "base": PAPER,
             "grid": {"estimator": list(BOUND_NAMES)},
             "arms": arms(
-                {"name": "mnist", "path": "${mnist}"},
-                {"name": "cifar10", "path": "${cifar10}"},
+                MNIST,
+                CIFAR10,
                 depth=[1, 2, 3, 4, 5],
                 sources=[root**2 for root in range(1, 11)],
                 side=list(range(10, 101, 10)),
                 nuisance=[tenths / 10 for tenths in range(11)],
             ),
-            "variables": {
-                "mnist": "data/mnist",
-                "cifar10": "data/cifar10",
-                "text": "data/imdb/bert_finetuned.npz",
-            },
+            "variables": PAPER_PATHS,
         },
     },
 )

@@ -5,9 +5,7 @@ Lee (2023), sections 4.3.1 and 4.3.3. Text joins with --set text=FILE."""
 
 from mi_ray import Sweep
 from mi_ray.config.estimator_names import ESTIMATOR_NAMES
-
-DIGITS = {"name": "digits", "classes": [0, 1], "size": 8}
-MNIST = {"name": "mnist", "path": "${mnist}", "classes": [0, 1]}
+from mi_ray.sweeps._known_mi import DIGITS, MNIST, PAPER, PAPER_PATHS, QUICK_CRITIC, TEXT
 
 sweep = Sweep(
     name="estimators",
@@ -15,10 +13,10 @@ sweep = Sweep(
     trainable="estimator",
     report="estimators",
     base={
+        **QUICK_CRITIC,
+        "critic.lr": 0.005,
         "data.side": 20,
         "staircase.steps": 100,
-        # A short run needs a critic that learns quickly.
-        "critic": {"width": 48, "lr": 0.005, "centre": True},
         "classical": {"rows": 500, "repeats": 2},
     },
     grid={"estimator": list(ESTIMATOR_NAMES), "critic.name": ["inner", "bilinear", "separable", "joint"]},
@@ -26,7 +24,7 @@ sweep = Sweep(
         "gaussian": {"data.domain": "gaussian"},
         "image": {"data.domain": "image", "data.images": DIGITS},
         # On 7,680 columns a bilinear critic has 59 million weights: too many for a laptop.
-        "text": {"data.domain": "text", "data.text": "${text}", "critic.name": "joint"},
+        "text": TEXT | {"critic.name": "joint"},
         "mixed": {
             "data.domain": "mixed",
             "data.images": DIGITS,
@@ -43,21 +41,16 @@ sweep = Sweep(
             "seeds": 1,
         },
         "paper": {
-            "base": {
-                "data.side": 64,
-                "staircase.steps": 4000,
-                "critic": {"width": 256, "lr": 0.0005, "centre": False},
-                "classical": {"rows": 2000, "repeats": 8},
-            },
+            "base": PAPER | {"classical": {"rows": 2000, "repeats": 8}},
             "arms": {
                 "gaussian": {"data.domain": "gaussian"},
                 "image": {"data.domain": "image", "data.images": MNIST},
-                "text": {"data.domain": "text", "data.text": "${text}"},
+                "text": TEXT,
                 "mixed": {
                     "data": {"domain": "mixed", "images": MNIST, "text": "${text}", "side": 80, "width": 96}
                 },
             },
-            "variables": {"mnist": "data/mnist", "text": "data/imdb/bert_finetuned.npz"},
+            "variables": PAPER_PATHS,
         },
     },
 )

@@ -8,34 +8,34 @@ from typing import Any
 
 from mi_ray import Sweep
 from mi_ray.config.estimator_names import BOUND_NAMES
+from mi_ray.sweeps._known_mi import CIFAR10, DIGITS, MNIST, PAPER, PAPER_PATHS, PHOTOS, QUICK_CRITIC, TEXT
 
 FLOWS = {"through": {"grid_search": ["none", "maf", "realnvp", "irevnet"]}}
 RESNET50_BLOCKS = [f"layer{stage}.{block}" for stage, n in enumerate((3, 4, 6, 3), 1) for block in range(n)]
 
 
 def arms(images: dict[str, Any], backgrounds: dict[str, Any], layers: list[str]) -> dict[str, Any]:
-    image = {"data.domain": "image", "data.images": images | {"classes": [0, 1]}}
+    image = {"data.domain": "image", "data.images": images}
     nuisance = image | {"data.nuisance": 1, "data.backgrounds": backgrounds}
     return {
         "flows-gaussian": FLOWS,
         "flows-image": FLOWS | image,
-        "flows-text": FLOWS | {"data.domain": "text", "data.text": "${text}"},
+        "flows-text": FLOWS | TEXT,
         "encoder-clean": image | {"through": "encoder"},
         "encoder": nuisance | {"through": {"grid_search": ["none", "encoder"]}},
         "layers": nuisance | {"through": "encoder", "encoder.layer": {"grid_search": layers}},
     }
 
 
-DIGITS, PHOTOS = {"name": "digits", "size": 8}, {"name": "photos", "n_train": 2048}
 sweep = Sweep(
     name="representations",
     question=__doc__,
     trainable="estimator",
     report="representations",
     base={
+        **QUICK_CRITIC,
         "data": {"sources": 4, "side": 16},
         "staircase": {"bits": [2], "steps": 200},
-        "critic": {"width": 48, "lr": 0.002, "centre": True},
         "classifier.steps": 200,
     },
     grid={"estimator": ["infonce", "smile-5"]},
@@ -51,23 +51,14 @@ sweep = Sweep(
         },
         "paper": {
             "base": {
-                "data": {"sources": 10, "side": 64},
-                "staircase": {"bits": [2, 4, 6, 8, 10], "steps": 4000},
-                "critic": {"width": 256, "lr": 0.0005, "centre": False},
+                **PAPER,
+                "staircase.bits": [2, 4, 6, 8, 10],
                 "encoder": {"name": "resnet50", "stem": "standard"},
                 "classifier": {"steps": 5000, "batch_size": 256, "lr": 0.001},
             },
             "grid": {"estimator": list(BOUND_NAMES)},
-            "arms": arms(
-                {"name": "mnist", "path": "${mnist}"},
-                {"name": "cifar10", "path": "${cifar10}"},
-                RESNET50_BLOCKS,
-            ),
-            "variables": {
-                "mnist": "data/mnist",
-                "cifar10": "data/cifar10",
-                "text": "data/imdb/bert_finetuned.npz",
-            },
+            "arms": arms(MNIST, CIFAR10, RESNET50_BLOCKS),
+            "variables": PAPER_PATHS,
         },
     },
 )

@@ -4,21 +4,17 @@ import math
 from functools import partial
 from typing import Any
 
-from scipy.special import digamma
-
+from mi_ray.config.estimator_names import ESTIMATORS
 from mi_ray.config.estimator_trial import EstimatorTrial
 from mi_ray.data.known_mi.build import KnownMI, open_known_mi
 from mi_ray.data.known_mi.mapped import MappedPairs
 from mi_ray.data.known_mi.pairs import Pairs
 from mi_ray.mi.accuracy import level_accuracy, staircase_curve
-from mi_ray.mi.bounds import BOUNDS
-from mi_ray.mi.classical import NEIGHBOURS
+from mi_ray.mi.registered import ceiling_bits, is_saturated
 from mi_ray.mi.staircase import climb
 from mi_ray.models.flows import FLOWS
 from mi_ray.runtime import seeded
 from mi_ray.trial import Outcome, TrialContext
-
-SATURATED_BITS = 0.5  # below the ceiling
 
 
 def _through_network(
@@ -48,36 +44,35 @@ def _position(backbone: Any, layer: str | None) -> int:
     return max(inside, default=len(names))
 
 
-def _ceiling_bits(config: EstimatorTrial) -> float | None:
-    if config.estimator == "ksg":
-        return float(digamma(config.classical.rows) - digamma(NEIGHBOURS)) / math.log(2)
-    return math.log2(config.critic.batch_size) if config.estimator == "infonce" else None
-
-
 def run(config: EstimatorTrial, context: TrialContext | None = None) -> Outcome:
     context = context or TrialContext()
-    levels, bound, ceiling = config.staircase.bits, BOUNDS.get(config.estimator), _ceiling_bits(config)
-    data = open_known_mi(config.data, context.runtime.device)
+    levels, estimator = config.staircase.bits, ESTIMATORS[config.estimator]
+    has_critic = estimator.climbs is not None
+    ceiling = ceiling_bits(
+        config.estimator, config.critic.batch_size if has_critic else config.classical.rows
+    )
+    data = open_known_mi(config.data, context.runtime.device, context.fingerprints.get("data"))
     data.pairs.truth(max(levels))  # refuses a level out of reach, before any training
     pairs, columns = _through_network(data, config, context)
     estimates = climb(pairs, config, context)
 
     columns |= {
-        "kind": bound.kind if bound else "plug_in",
+        "kind": estimator.kind,
         "ceiling_bits": ceiling,
         "dimension": math.prod(pairs.x_shape),
         "class_error": max((side.class_error for side in data.exemplars), default=None),
     }
     rows = []
     for level, (bits, at_level) in enumerate(zip(levels, estimates, strict=True)):
-        truth, accuracy = pairs.truth(bits), level_accuracy(at_level, bits, learning=bound is not None)
+        truth, accuracy = pairs.truth(bits), level_accuracy(at_level, bits, learning=has_critic)
         known = {"true_bits": bits, "truth": "exact" if truth.exact else "upper_bound"}
-        saturated = ceiling is not None and (accuracy["mi_bits"] or 0) > ceiling - SATURATED_BITS
+        saturated = is_saturated(accuracy["mi_bits"], ceiling)
         rows.append(
             {"level": level, **known, "true_low_bits": truth.low_bits, **accuracy, "saturated": saturated}
             | columns
         )
-    info = {"precision": "float32", "diverged": any(row["diverged"] for row in rows)}
+    precision = context.runtime.precision(config.critic.precision)
+    info = {"precision": precision, "diverged": any(row["diverged"] for row in rows)}
     if config.through == "encoder":
         info["encoder_precision"] = context.runtime.precision()
     return Outcome(rows, {"staircase": staircase_curve(estimates, levels)}, info)

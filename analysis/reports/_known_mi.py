@@ -10,29 +10,11 @@ from mi_ray.analysis.figures import GREY, colour, mean_and_spread, mean_line, sh
 from mi_ray.analysis.findings import Interval, paired
 from mi_ray.analysis.page import Section, Table
 from mi_ray.analysis.study import Study
-from mi_ray.config.estimator_names import CRITIC_NAMES, ESTIMATOR_NAMES, RUNAWAY_BITS
+from mi_ray.config.estimator_names import CRITIC_NAMES, ESTIMATOR_NAMES, ESTIMATORS, RUNAWAY_BITS
 
 PUBLISHED_STEPS = 4000
 SAME_BITS = 0.25  # "no effect" means within an eighth of a step of the published staircase
-NAMES = dict(
-    zip(
-        ESTIMATOR_NAMES,
-        (
-            "DV",
-            "NWJ",
-            "InfoNCE",
-            "JS",
-            "MINE",
-            "SMILE-1",
-            "SMILE-5",
-            "SMILE-∞",
-            "f-DIME",
-            "KSG",
-            "Gaussian/CCA",
-        ),
-        strict=True,
-    )
-)
+NAMES = {name: estimator.title for name, estimator in ESTIMATORS.items()}
 DOMAINS = {"gaussian": "Gaussians", "image": "images", "text": "text", "mixed": "images with text"}
 DATA = (
     "Mutual information (MI) is how much one variable tells about another, in bits. An estimator can be "

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mi_ray.bits.game import Game
 from mi_ray.data.batches import ImageBatches
+from mi_ray.metrics.features import wilson
 
 # At a time: (on a CPU, whose cache they then fit; on an accelerator).
 PIXELS, TOKENS = (2**15, 2**19), (2**10, 2**16)
@@ -84,6 +85,5 @@ def _interval(shares: np.ndarray, k: int, images: int) -> tuple[float, float]:
         return 0.0, 1.0
     mean, variance = float(shares.mean()), float(shares.var(ddof=1))
     games = independent * (min(k, mean * (1 - mean) / variance) if variance > 0 else k)
-    pull = stdtrit(independent - 1, 0.975) ** 2 / games
-    half = math.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
-    return max(0.0, (mean + pull / 2 - half) / (1 + pull)), min(1.0, (mean + pull / 2 + half) / (1 + pull))
+    low, high = wilson(mean, games, stdtrit(independent - 1, 0.975))
+    return max(0.0, low), min(1.0, high)

@@ -58,6 +58,7 @@ def step_loss(
     game: Game, images: ImageBatches, config: BitTraining, runtime: Runtime
 ) -> Callable[[int], Tensor]:
     size, strength = min(config.train.batch_size, len(images)), STRENGTHS[config.train.augment]
+    loss = torch.compile(game.loss, mode=runtime.compile_mode) if config.train.compile else game.loss
 
     @lru_cache(maxsize=1)
     def order(epoch: int) -> Tensor:
@@ -69,7 +70,7 @@ def step_loss(
         batch = images[order(epoch)[within * size : (within + 1) * size]]
         described, shown = augment(batch, strength), augment(batch, strength)
         with runtime.autocast(config.train.precision):
-            return game.loss(described, shown, config.k, config.train.games_per_image)
+            return loss(described, shown, config.k, config.train.games_per_image)
 
     return loss_at
 

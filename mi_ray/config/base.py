@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -37,11 +37,13 @@ class Section(BaseModel):
 
 @dataclass(frozen=True)
 class DataFacts:
-    """What a config may need to know about a set of images before a trial starts."""
+    """What a config may need to know about a data set before a trial starts."""
 
-    side: int
+    side: int  # 0 for vectors or text
     n_train: int
     largest_class: dict[str, int]  # task -> training images in its largest class; the main task is first
+    n_classes: int = 0  # of the main task, among the training items
+    sizes: dict[str, int] = field(default_factory=dict)  # split -> items
 
 
 class TrialConfig(Section):
@@ -119,7 +121,7 @@ def one_of(what: str, names: Any, plugins: bool = False) -> Any:
     return PlainValidator(check)
 
 
-def _as_items(value: Any) -> Any:
+def as_items(value: Any) -> Any:
     if isinstance(value, str):
         items = [item.strip() for item in re.split("[,+]", value) if item.strip()]
         return [FromFile.at(item, _folder_of(value)) for item in items]
@@ -130,4 +132,5 @@ def _as_items(value: Any) -> Any:
 InputPath = Annotated[Path, BeforeValidator(absolute_path)]
 AS_TEXT = PlainSerializer(str, return_type=str)
 # Lets a list be written `a,b` in --set, or `a+b` as one value of a --grid axis.
-LISTED = BeforeValidator(_as_items)
+LISTED = BeforeValidator(as_items)
+Precision = Literal["auto", "float32", "bfloat16"]

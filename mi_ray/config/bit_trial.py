@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from mi_ray.config.base import LISTED, DataFacts, FromFile, Section, TrialConfig
-from mi_ray.config.data import DATA_SOURCES, DataConfig
+from mi_ray.config.base import LISTED, DataFacts, Precision, Section, TrialConfig, as_items
+from mi_ray.config.data import DataConfig, data_keys
 from mi_ray.errors import InputError
 
 SIDE = 32
@@ -37,9 +37,10 @@ class GameTraining(Section):
         description="`paper`: rotation 0.1 rad, contrast 10%. `code`, as the authors' code: 36° and 20%. "
         "Both shift and zoom by 10%.",
     )
-    precision: Literal["auto", "float32", "bfloat16"] = Field(
+    precision: Precision = Field(
         "auto", description="Of training. `auto` is bfloat16 where the hardware has it."
     )
+    compile: bool = Field(False, description="Use `torch.compile` (with CUDA graphs on a GPU).")
 
 
 class Masking(Section):
@@ -78,20 +79,15 @@ def _data_settings(value: Any, size: Any, default_name: str) -> Any:
     """A data section, which may be given as a source's name or a path, with its size filled in."""
     if isinstance(value, DataConfig):
         return value if value.size else value.model_copy(update={"size": size})
-    if not isinstance(value, Mapping):
-        value = {"name": value} if str(value) in DATA_SOURCES else {"path": value}
-    name = "images" if value.get("path") else default_name
-    return {"name": name, **value, "size": value.get("size") or size}
+    keys = data_keys(value)
+    return {"name": default_name, **keys, "size": keys.get("size") or size}
 
 
 def _by_name(sets: Any) -> Any:
     """Several sets may be written `a,b`, or as a list; each is then named after its source or path."""
-    if isinstance(sets, str):
-        items = [item.strip() for item in sets.replace("+", ",").split(",") if item.strip()]
-        sets = [FromFile.at(item, sets.folder) if isinstance(sets, FromFile) else item for item in items]
     if isinstance(sets, Mapping):
         return sets
-    sets = [] if sets is None else sets if isinstance(sets, list | tuple) else [sets]
+    sets = [] if sets is None else as_items(sets)
     named = {_name_of(source): source for source in sets if not isinstance(source, Mapping | DataConfig)}
     if len(named) < len(sets):
         raise ValueError("each shifted set needs a name of its own. Give them as shifted.NAME=PATH")
@@ -165,8 +161,12 @@ class BitTrial(BitTraining):
         return super().versions() | {"masking": 1, "mi_class": 1}
 
     def fitted_to(self, facts: Mapping[str, DataFacts]) -> Sequence[Self]:
-        if (count := facts["data"].n_train) < self.k:
-            raise InputError(f"k={self.k} needs that many training images, and data has {count}. Lower k.")
+        # No shifted image is trained on, so all its splits can be played.
+        counts = {f"the {split} split of data": count for split, count in facts["data"].sizes.items()}
+        counts |= {key: sum(each.sizes.values()) for key, each in facts.items() if key != "data"}
+        for where, count in counts.items():
+            if count < self.k:
+                raise InputError(f"k={self.k} needs that many images, and {where} has {count}. Lower k.")
         return [self]
 
     def shared_part(self) -> BitTraining:

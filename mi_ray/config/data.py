@@ -1,6 +1,7 @@
 """Which images a trial uses."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 from pydantic import Field, model_validator
 
@@ -21,6 +22,13 @@ DATA_SOURCES = {
     "prepared": "mi_ray.data.cache:open_prepared",
 }
 GENERATED = ("cdp", "photos", "digits", "noise")
+
+
+def data_keys(value: Any) -> dict[str, Any]:
+    """The keys of a data section that may be given in short, as a source's name or as a path of images."""
+    if not isinstance(value, Mapping):
+        value = {"name": value} if str(value) in DATA_SOURCES else {"path": value}
+    return {"name": "images", **value} if value.get("path") else dict(value)
 
 
 class DataConfig(Section):

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from mi_ray.config.augment import AugmentConfig
-from mi_ray.config.base import AS_TEXT, DataFacts, Section, TrialConfig, one_of
-from mi_ray.config.data import DATA_SOURCES, DataConfig
+from mi_ray.config.base import AS_TEXT, DataFacts, Precision, Section, TrialConfig, one_of
+from mi_ray.config.data import DataConfig, data_keys
 from mi_ray.config.encoder import EncoderConfig
 from mi_ray.config.measures import CriticConfig, MeasureConfig
 from mi_ray.errors import InputError, unknown
@@ -42,7 +42,7 @@ class TrainConfig(Section):
     warmup: float = Field(0.05, ge=0, le=1, description="Share of the steps with a linear warm-up.")
     head_hidden: int = Field(128, ge=2, description="Width of the projection head's hidden layer.")
     head_dim: int = Field(64, ge=2, description="Width of the projection head's output.")
-    precision: Literal["auto", "float32", "bfloat16"] = Field(
+    precision: Precision = Field(
         "auto", description="Of the network. `auto` is bfloat16 where the hardware has it."
     )
     compile: bool = Field(False, description="Use `torch.compile` (with CUDA graphs on a GPU).")
@@ -104,10 +104,7 @@ class EncoderTraining(TrialConfig):
         data = dict(settings["data"]) if isinstance(settings.get("data"), Mapping | DataConfig) else {}
         if negatives is None or negatives == "none":
             return {**settings, "negatives": None}
-        if not isinstance(negatives, Mapping):
-            negatives = {"name": negatives} if str(negatives) in DATA_SOURCES else {"path": negatives}
-        if "path" in negatives:
-            negatives = {"name": "images", **negatives}
+        negatives = data_keys(negatives)
         inherited = {"size": data.get("size")} if "name" in negatives else data
         return {**settings, "negatives": {**inherited, **negatives}}
 

@@ -12,6 +12,7 @@ from mi_ray.config.base import (
     LISTED,
     DataFacts,
     InputPath,
+    Precision,
     Section,
     TrialConfig,
     absolute_path,
@@ -20,6 +21,7 @@ from mi_ray.config.base import (
 from mi_ray.config.data import DataConfig
 from mi_ray.config.encoder import EncoderConfig
 from mi_ray.config.estimator_names import CLASSICAL_NAMES, CRITIC_NAMES, ESTIMATOR_NAMES, trained_alike
+from mi_ray.errors import InputError
 
 DOMAINS = ("gaussian", "image", "text", "mixed")
 FLOW_NAMES = ("maf", "realnvp", "irevnet")
@@ -88,15 +90,13 @@ class KnownMIConfig(Section):
             capacity.tile_size(self.tiles, *self.size)
         return self
 
-    def check_reaches(self, bits: float) -> None:
-        """A set's own number of classes is not known until the trial opens it, and checks again."""
-        from mi_ray.data.known_mi.text import count_classes
-
-        counts = []
-        if self.has_images and (self.images is None or self.images.classes is not None):
-            counts.append(2 if self.images is None else len(set(self.images.classes or ())))
-        if self.has_text and self.text is not None:
-            counts.append(count_classes(self.text))
+    def check_reaches(self, bits: float, facts: Mapping[str, DataFacts] | None = None) -> None:
+        """A set that `facts` does not describe is checked when the trial opens it."""
+        counts = [2] if self.has_images and self.images is None else []
+        used = ["data.images"] * self.has_images + ["data.text"] * self.has_text
+        counts += [facts[key].n_classes for key in used if facts and key in facts]
+        if min(counts, default=2) < 2:
+            raise InputError("data.images needs labels of two classes or more. Check its path and classes.")
         if counts:
             capacity.check_same_classes(counts[0], counts[-1])
         if counts or self.domain == "gaussian":
@@ -120,6 +120,10 @@ class BenchmarkCriticConfig(Section):
     batch_size: int = Field(64, ge=2, le=8192, description="Pairs per step, K.")
     lr: float = Field(0.0005, gt=0, description="Adam's learning rate.")
     centre: bool = Field(False, description="Subtract each input's mean. The MI stays; learning is faster.")
+    precision: Precision = Field(
+        "float32", description="Of the critic. `auto` is bfloat16 where the hardware has it."
+    )
+    compile: bool = Field(False, description="Use `torch.compile` (with CUDA graphs on a GPU).")
 
 
 class ClassicalConfig(Section):
@@ -159,7 +163,7 @@ class EstimatorTrial(TrialConfig):
 
     def fitted_to(self, facts: Mapping[str, DataFacts]) -> Sequence[Self]:
         """Settings that this trial does not read are put back to their defaults, so it runs only once."""
-        self.data.check_reaches(max(self.staircase.bits))
+        self.data.check_reaches(max(self.staircase.bits), facts)
         unread: dict[str, Section] = {"classical": ClassicalConfig()}
         if self.estimator in CLASSICAL_NAMES:
             unread = {"critic": BenchmarkCriticConfig(name="none")}

@@ -39,9 +39,9 @@ def unit_length(rows: Tensor) -> Tensor:
     return torch.nn.functional.normalize(scaled.float(), dim=-1)
 
 
-def wilson(share: float, count: int) -> tuple[float, float]:
-    """Wilson's 95% interval for a proportion."""
-    extra = 1.96**2 / count
+def wilson(share: float, count: float, critical: float = 1.96) -> tuple[float, float]:
+    """Wilson's interval for a proportion; 95% unless another critical value is given."""
+    extra = critical**2 / count
     half = math.sqrt(extra * share * (1 - share) + extra**2 / 4)
     return (share + extra / 2 - half) / (1 + extra), (share + extra / 2 + half) / (1 + extra)
 

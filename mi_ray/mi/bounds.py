@@ -13,7 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from mi_ray.config.estimator_names import Kind
+from mi_ray.config.estimator_names import ESTIMATORS, MINE, Kind
+from mi_ray.mi.registered import function
 
 MINE_MEMORY = 0.9
 
@@ -68,6 +69,9 @@ def smile(scores: Tensor, tau: float) -> Tensor:
     return p_mean(scores) - log_q_exp(scores.clamp(-tau, tau))
 
 
+smile_1, smile_5 = partial(smile, tau=1.0), partial(smile, tau=5.0)
+
+
 def fdime(scores: Tensor) -> Tensor:
     """Letizia, Novello and Tonello (2024), GAN form: the scores are read as log density ratios."""
     return p_mean(scores)
@@ -114,13 +118,7 @@ class Objective(nn.Module):
 
 
 BOUNDS: dict[str, Bound] = {
-    "dv": Bound(dv, climbs=dv, kind="lower_bound"),
-    "nwj": Bound(nwj, climbs=nwj, kind="lower_bound"),
-    "infonce": Bound(infonce, climbs=infonce, kind="lower_bound"),
-    "js": Bound(js, climbs=jensen_shannon, kind="lower_bound"),
-    "mine": Bound(dv, climbs=None, kind="lower_bound"),
-    "smile-1": Bound(partial(smile, tau=1.0), climbs=jensen_shannon, kind="plug_in"),
-    "smile-5": Bound(partial(smile, tau=5.0), climbs=jensen_shannon, kind="plug_in"),
-    "smile-inf": Bound(dv, climbs=jensen_shannon, kind="lower_bound"),
-    "fdime": Bound(fdime, climbs=jensen_shannon, kind="plug_in"),
+    name: Bound(function(line.estimate), None if line.climbs == MINE else function(line.climbs), line.kind)
+    for name, line in ESTIMATORS.items()
+    if line.climbs
 }

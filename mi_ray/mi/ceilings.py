@@ -1,4 +1,4 @@
-"""The most that InfoNCE over 2K views can read."""
+"""The most that InfoNCE can read."""
 
 import math
 
@@ -6,7 +6,13 @@ import numpy as np
 from scipy.special import entr, gammaln, xlog1py, xlogy
 
 
+def infonce_bits(pairs: int) -> float:
+    """With each x against the K values of y."""
+    return math.log2(pairs)
+
+
 def batch_limit_bits(pairs: int) -> float:
+    """With each of 2K views against all the others."""
     return math.log2(2 * pairs - 1)
 
 

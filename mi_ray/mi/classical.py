@@ -1,5 +1,6 @@
 """Estimators without a critic. Each takes x (N, Dx) and y (N, Dy), and gives nats. Both are plug-ins."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -7,7 +8,9 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from scipy.special import digamma
 
+from mi_ray.config.estimator_names import CLASSICAL_NAMES, ESTIMATORS
 from mi_ray.errors import InputError
+from mi_ray.mi.registered import function
 
 NEIGHBOURS = 5
 _TREE_COLUMNS = 12  # beyond this a k-d tree visits every point anyway, and slowly
@@ -17,6 +20,10 @@ _BLOCK_CELLS = 2**22
 def ksg(x: np.ndarray, y: np.ndarray, k: int = NEIGHBOURS) -> float:
     """Kraskov, Stögbauer and Grassberger (2004), their first estimator, on standard scores."""
     return float(ksg_terms(x, y, k).mean())
+
+
+def ksg_ceiling_bits(rows: int) -> float:
+    return float(digamma(rows) - digamma(NEIGHBOURS)) / math.log(2)
 
 
 def ksg_terms(x: np.ndarray, y: np.ndarray, k: int = NEIGHBOURS) -> np.ndarray:
@@ -88,4 +95,6 @@ def _orthonormal(values: np.ndarray) -> np.ndarray:
     return basis[:, singular > 1e-6 * singular[0]]
 
 
-CLASSICAL: dict[str, Callable[[np.ndarray, np.ndarray], float]] = {"ksg": ksg, "gaussian": gaussian}
+CLASSICAL: dict[str, Callable[[np.ndarray, np.ndarray], float]] = {
+    name: function(ESTIMATORS[name].estimate) for name in CLASSICAL_NAMES
+}

@@ -103,8 +103,9 @@ def _estimate(pairs: Pairs, estimator: str, critic: str, seed: int) -> MIEstimat
         return estimate_auto(x, y, y_is_labels=pairs.labels is not None, seed=seed)
     if estimator in BOUNDS:
         return named.estimate_with_bound(x.features("scaled"), y.features("scaled"), estimator, critic, seed)
-    estimate = named.estimate_ksg if estimator == "ksg" else named.estimate_gaussian
-    return estimate(x.numbers(), y.numbers(), seed)
+    if estimator == "ksg":  # too slow for a jackknife
+        return named.estimate_ksg(x.numbers(), y.numbers(), seed)
+    return named.estimate_with_formula(x.numbers(), y.numbers(), seed, estimator)
 
 
 def _result_warnings(result: MIEstimate, x: Side, y: Side, is_same: bool) -> list[str]:

@@ -1,19 +1,21 @@
 """Any named estimator on stored rows: fitted on one split, stopped on a second, reported on a third."""
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
 from scipy import stats
-from scipy.special import digamma
 from torch import Tensor
 
+from mi_ray.config.estimator_names import ESTIMATORS
 from mi_ray.data.splits import stratified_split
 from mi_ray.errors import InputError
 from mi_ray.mi import classical
 from mi_ray.mi.bounds import BOUNDS
 from mi_ray.mi.critics import build_critic
 from mi_ray.mi.fitting import fit_critic
+from mi_ray.mi.registered import ceiling_bits, is_saturated
 from mi_ray.mi.result import MIEstimate
 
 _BATCH = 128
@@ -58,9 +60,8 @@ def estimate_with_bound(x: np.ndarray, y: np.ndarray, name: str, critic_name: st
         )
     mean, size = float(bits.mean()), len(batches[0])
     reach = float(stats.t.ppf(0.975, len(bits) - 1) * stats.sem(bits))
-    ceiling = math.log2(size) if name == "infonce" else None
-    saturated = ceiling is not None and mean > ceiling - 0.5
-    warnings = []
+    ceiling = ceiling_bits(name, size)
+    saturated, warnings = is_saturated(mean, ceiling), []
     if not saturated and mean > math.log2(size) - 1:
         warnings.append(f"With batches of {size} rows, {name} is unreliable at this many bits.")
     details = {"critic": critic_name, "steps": steps, "batch_size": size, "test_rows": size * len(batches)}
@@ -78,24 +79,28 @@ def _batches(rows: np.ndarray, fewest: int) -> np.ndarray:
 def estimate_ksg(x: np.ndarray, y: np.ndarray, seed: int) -> MIEstimate:
     """It fits nothing, so no rows are held out."""
     rows = np.random.default_rng(seed).permutation(len(x))[:_MAX_KSG_ROWS]
-    bits = classical.ksg_terms(x[rows], y[rows], k=5) / _LN2
+    bits = classical.ksg_terms(x[rows], y[rows]) / _LN2
     # Neighbours share rows, so the terms are not independent: allow twice their variance.
     mean, reach = float(bits.mean()), 1.96 * math.sqrt(2) * float(stats.sem(bits))
-    ceiling = float(digamma(len(rows)) - digamma(5)) / _LN2
+    ceiling = ceiling_bits("ksg", len(rows))
     warnings = [f"KSG used {len(rows)} of the {len(x)} rows."] * (len(rows) < len(x))
     if x.shape[1] + y.shape[1] > 10:
         warnings.append("KSG misses much of the information beyond about 10 columns.")
     return MIEstimate(
-        mean, mean - reach, mean + reach, "plug_in", ceiling, mean > ceiling - 0.5, "ksg", warnings
+        mean, mean - reach, mean + reach, "plug_in", ceiling, is_saturated(mean, ceiling), "ksg", warnings
     )
 
 
-def estimate_gaussian(x: np.ndarray, y: np.ndarray, seed: int) -> MIEstimate:
-    """A formula corrected for its bias, so no rows are held out. The interval is a block jackknife."""
-    bits = classical.gaussian(x, y) / _LN2
+def estimate_with_formula(x: np.ndarray, y: np.ndarray, seed: int, name: str) -> MIEstimate:
+    """An estimator without a critic fits nothing, so no rows are held out. The interval is a block jackknife."""
+    formula, kind, ceiling = classical.CLASSICAL[name], ESTIMATORS[name].kind, ceiling_bits(name, len(x))
+    bits = formula(x, y) / _LN2
     if math.isinf(bits):
-        return MIEstimate(bits, bits, bits, "plug_in", None, True, "gaussian")
+        return MIEstimate(bits, bits, bits, kind, ceiling, True, name)
     blocks = np.array_split(np.random.default_rng(seed).permutation(len(x)), _JACKKNIFE_BLOCKS)
-    without = [classical.gaussian(np.delete(x, rows, 0), np.delete(y, rows, 0)) / _LN2 for rows in blocks]
+    without = [formula(np.delete(x, rows, 0), np.delete(y, rows, 0)) / _LN2 for rows in blocks]
     reach = float(stats.t.ppf(0.975, len(blocks) - 1) * np.sqrt((len(blocks) - 1) * np.var(without)))
-    return MIEstimate(bits, bits - reach, bits + reach, "plug_in", None, False, "gaussian")
+    return MIEstimate(bits, bits - reach, bits + reach, kind, ceiling, is_saturated(bits, ceiling), name)
+
+
+estimate_gaussian = partial(estimate_with_formula, name="gaussian")  # a released name

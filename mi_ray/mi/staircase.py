@@ -16,7 +16,7 @@ from mi_ray.mi.bounds import BOUNDS
 from mi_ray.mi.classical import CLASSICAL
 from mi_ray.mi.critics import build_critic
 from mi_ray.mi.fitting import fit_critic
-from mi_ray.runtime import reseed, seeded
+from mi_ray.runtime import Runtime, reseed, seeded
 from mi_ray.trial import TrialContext
 
 STRETCH = 50  # steps between chances to checkpoint
@@ -32,7 +32,9 @@ class Climber(nn.Module):
         sizes = math.prod(pairs.x_shape), math.prod(pairs.y_shape)
         self.critic = build_critic(config.critic.name, *sizes, config.critic.depth, config.critic.width)
         first, *self.other_bounds = (BOUNDS[name] for name in trained_alike(config.estimator))
-        self.objective = first.objective()
+        self.objective, self.runtime = first.objective(), Runtime(device)
+        if config.critic.compile:
+            self.critic.compile(mode=self.runtime.compile_mode)
         self.centres = [side.mean(0) for side in _rows(pairs, 1024, 0.0)] if config.critic.centre else []
 
     def forward(self, step: int) -> tuple[Tensor, Tensor]:
@@ -41,7 +43,10 @@ class Climber(nn.Module):
         reseed(self.device, self.config.seed, "staircase", step)
         bits = self.config.staircase.bits[step // self.config.staircase.steps]
         x, y = (side.flatten(1) for side in self.pairs.draw(self.config.critic.batch_size, bits))
-        scores = self.critic(x - self.centres[0], y - self.centres[1]) if self.centres else self.critic(x, y)
+        if self.centres:
+            x, y = x - self.centres[0], y - self.centres[1]
+        with self.runtime.autocast(self.config.critic.precision):
+            scores = self.critic(x, y).float()
         value, estimate = self.objective(scores)
         return value, torch.stack(
             [estimate, *(bound.estimate(scores.detach()) for bound in self.other_bounds)]
@@ -64,7 +69,8 @@ def _variational_once(pairs: Pairs, config: EstimatorTrial, context: TrialContex
     alike, storage = trained_alike(config.estimator), context.storage
     if storage is None or len(alike) == 1:
         return _variational(pairs, config, context)
-    settings = config.model_dump_json(exclude={"estimator"}) + repr((config.versions(), alike))
+    precision = context.runtime.precision(config.critic.precision)
+    settings = config.model_dump_json(exclude={"estimator"}) + repr((config.versions(), alike, precision))
     name = f"staircases/{context.shared_id}-{hashlib.sha256(settings.encode()).hexdigest()[:12]}.npy"
     with suppress(EOFError, ValueError):  # missing or damaged
         return np.load(io.BytesIO(storage.read(name) or b""))

@@ -4,21 +4,26 @@ import hashlib
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import BaseModel
 
-from mi_ray.config.base import DataFacts, TrialConfig
+from mi_ray.config.base import DataFacts, Section, TrialConfig
 from mi_ray.config.data import DataConfig
 from mi_ray.config.encoder import EncoderConfig
+from mi_ray.config.estimator_trial import KnownMIConfig
 from mi_ray.config.resolve import parts_of, rewrite
 from mi_ray.data.imageset import ImageSet
 from mi_ray.data.sizing import sized_for
 from mi_ray.data.sources import open_images
 from mi_ray.errors import InputError
+from mi_ray.models.hub import on_hub
 from mi_ray.models.identity import check_encoder, hub_fingerprint, preferred_input
 from mi_ray.plugins import Plugin
+
+if TYPE_CHECKING:
+    from mi_ray.data.known_mi.text import LabelledFile
 
 
 def files_in(path: Path) -> dict[str, Path]:
@@ -40,6 +45,19 @@ def stamps(path: Path) -> dict[str, tuple[int, int]]:
 
 def short_hash(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def _labelled_file(section: KnownMIConfig) -> "LabelledFile":
+    from mi_ray.data.known_mi.text import inspect_labelled  # other sweeps should not wait for pandas
+
+    assert section.text is not None
+    return inspect_labelled(section.text)
+
+
+def _text_model_revision(section: KnownMIConfig) -> str | None:
+    """A model's folder is fingerprinted like any other path."""
+    uses_hub = section.has_text and isinstance(section.text_model, str) and _labelled_file(section).is_text
+    return on_hub(str(section.text_model)).revision if uses_hub else None
 
 
 class Inputs:
@@ -66,8 +84,11 @@ class Inputs:
         if config not in self._images:
             data = open_images(config)
             train = data.splits["train"]
-            largest = {task: int(np.bincount(labels[train]).max()) for task, labels in data.labels.items()}
-            self._images[config] = data, DataFacts(data.side, len(train), largest)
+            counts = {task: np.bincount(labels[train]) for task, labels in data.labels.items()}
+            largest = {task: int(of_task.max()) for task, of_task in counts.items()}
+            n_classes = int(np.count_nonzero(next(iter(counts.values()), 0)))
+            sizes = {split: len(rows) for split, rows in data.splits.items()}
+            self._images[config] = data, DataFacts(data.side, len(train), largest, n_classes, sizes)
             self.stamps[Path(data.folder)] = stamps(Path(data.folder))
         return self._images[config][0]
 
@@ -75,7 +96,11 @@ class Inputs:
         sections = parts_of(config, DataConfig)
         for section in sections.values():
             self.images(section)
-        return {key: self._images[section][1] for key, section in sections.items()}
+        facts = {key: self._images[section][1] for key, section in sections.items()}
+        for key, section in parts_of(config, KnownMIConfig).items():
+            if section.has_text:
+                facts[f"{key}.text"] = _labelled_file(section).facts
+        return facts
 
     def prepared(self, config: TrialConfig) -> TrialConfig:
         """The config that a worker gets. It names the decoded images, so all trials see the same pixels."""
@@ -108,21 +133,23 @@ class Inputs:
                 described[name] = self.describe(part, f"{key}.{name}".lstrip("."), fingerprints)
                 if described[name] == {} and isinstance(field.default, BaseModel):
                     del described[name]
-        if isinstance(value, EncoderConfig) and (weights := self._fingerprint(value, key)):
+        if isinstance(value, EncoderConfig | KnownMIConfig) and (weights := self._fingerprint(value, key)):
             described["hub"] = fingerprints[key] = weights
         return described
 
-    def _fingerprint(self, value: DataConfig | EncoderConfig | Path | Plugin, key: str) -> str | None:
+    def _fingerprint(self, value: Section | Path | Plugin, key: str) -> str | None:
         if isinstance(value, DataConfig):
             return self.images(value).fingerprint
         if value not in self._fingerprints:
             if isinstance(value, EncoderConfig):
                 self._fingerprints[value] = hub_fingerprint(value)
+            elif isinstance(value, KnownMIConfig):
+                self._fingerprints[value] = _text_model_revision(value)
             elif isinstance(value, Plugin):
                 value.check()
                 self._fingerprints[value] = value.digest()
                 self.plugins[value] = value.digest(), value.files()
-            else:
+            elif isinstance(value, Path):
                 self._fingerprints[value] = self._hash_files(value, key)
         return self._fingerprints[value]
 

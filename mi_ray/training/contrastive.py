@@ -70,11 +70,12 @@ class ContrastiveTraining:
         self.pairs = PairStream(config, data, runtime)
         self.steps = config.train.epochs * self.pairs.steps_per_epoch
         with seeded(runtime.device, config.seed, "head"):
-            autocast = partial(runtime.autocast, config.train.precision)
+            # Settled here: asking the hardware within a step would cut a compiled graph in two.
+            autocast = partial(runtime.autocast, runtime.precision(config.train.precision))
             self.objective = objective_class(config.train)(encoder, config.train, autocast)
         self.objective.to(runtime.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if config.train.compile:
-            self.objective.compile(mode="reduce-overhead" if runtime.device.type == "cuda" else None)
+            self.objective.compile(mode=runtime.compile_mode)
         self.optimizer = build_optimizer(self.objective, config.train)
 
     def loss_at(self, step: int) -> Tensor:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import digamma
 from sklearn.feature_selection import mutual_info_regression
 
-from mi_ray.config.estimator_names import BOUND_NAMES, CLASSICAL_NAMES, ESTIMATOR_NAMES, trained_alike
+from mi_ray.config.estimator_names import CLASSICAL_NAMES, ESTIMATOR_NAMES, trained_alike
 from mi_ray.errors import InputError
 from mi_ray.mi import classical
 from mi_ray.mi.bounds import BOUNDS
@@ -44,10 +44,9 @@ def test_every_estimator_finds_a_known_mi(name, rho):
     assert estimate(name, *gaussian_pairs(rho, 3200)) == pytest.approx(-math.log(1 - rho**2) / 2, abs=0.05)
 
 
-def test_the_names_match_the_registries():
-    assert (tuple(BOUNDS), tuple(CLASSICAL)) == (BOUND_NAMES, CLASSICAL_NAMES)
-    for name, bound in BOUNDS.items():
-        assert trained_alike(name) == tuple(other for other in BOUNDS if BOUNDS[other].climbs is bound.climbs)
+def test_which_estimators_train_alike_and_which_are_no_bounds():
+    assert trained_alike("smile-5") == ("js", "smile-1", "smile-5", "smile-inf", "fdime")
+    assert [trained_alike(name) for name in ("dv", "mine", "ksg")] == [("dv",), ("mine",), ("ksg",)]
     assert [name for name in BOUNDS if BOUNDS[name].kind == "plug_in"] == ["smile-1", "smile-5", "fdime"]
 
 

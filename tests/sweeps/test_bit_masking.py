@@ -27,3 +27,12 @@ def test_paper_runs_on_files_in_the_real_formats(tmp_path, monkeypatch):
     counts = dict(zip(rows.dataset, rows.n_images, strict=True))
     assert counts == {"cifar10": 60, "mnist": 140, "histology": 20, "plant_village": 40}
     assert set(rows.dropna(subset="mi_class_bits").dataset) == {"cifar10"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [({"data.n_val": 8}, "the val split of data has 8"), ({"shifted.cdp.limit": 2}, "shifted.cdp has 6")],
+)
+def test_too_few_images_for_a_game_are_refused_before_any_trial(changes, cause, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        sweep.run(tmp_path, preset="smoke", set=changes | {"k": 10}, dry_run=True)

@@ -5,6 +5,7 @@ import pytest
 
 from mi_ray import Sweep
 from mi_ray.errors import InputError
+from mi_ray.models.hub import Published
 from tests.sample_files import write_cifar10, write_mnist
 
 CUT = {"staircase.steps": 4, "staircase.bits": [1], "critic.width": 4, "critic.batch_size": 4}
@@ -62,3 +63,29 @@ def test_text_joins_when_a_file_is_given(files, tmp_path):
     assert set(without["arm"]) == {"gaussian", "image"}
     assert without[without["estimator"] == "ksg"]["critic.name"].tolist() == ["none"] * 2
     assert {"text", "mixed"} < set(sweep.run(tmp_path, set={"text": str(files["text"])}, **few)["arm"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"data.images.classes": None, "data.sources": 2}, "10 classes carry at most 6.64"),
+        ({"data.domain": "mixed", "data.images.classes": None}, "10 classes but data.text has 2"),
+        ({"data.images": {"name": "noise", "n_train": 16, "classes": None}}, "labels of two classes"),
+    ],
+)
+def test_what_the_data_cannot_carry_is_refused_before_any_trial(changes, cause, files, tmp_path):
+    changes = changes | {"data.text": files["text"]}
+    with pytest.raises(InputError, match=cause):
+        Sweep.load("estimators").run(tmp_path, set=changes, grid={"arm": ["image"]}, dry_run=True)
+
+
+def test_a_new_commit_of_the_text_model_makes_new_trials(files, tmp_path, monkeypatch):
+    (tmp_path / "reviews.csv").write_text("text,label\n" + "good,1\nbad,0\n" * 3)
+
+    def trial_id(text, commit):
+        monkeypatch.setattr("mi_ray.planning.inputs.on_hub", lambda name: Published(tmp_path / commit, name))
+        sweep = Sweep(base={"data": {"domain": "text", "text": text}}, trainable="estimator")
+        return sweep.run(tmp_path / "out", dry_run=True)["trial_id"].item()
+
+    assert trial_id(tmp_path / "reviews.csv", "old") != trial_id(tmp_path / "reviews.csv", "new")
+    assert trial_id(files["text"], "old") == trial_id(files["text"], "new")

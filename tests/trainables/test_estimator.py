@@ -34,7 +34,15 @@ def config(changes):
     return resolve_config(EstimatorTrial, SMALL | changes)
 
 
-@pytest.mark.parametrize("changes", [{}, {"data.domain": "image", "critic.centre": True}, {"through": "maf"}])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"data.domain": "image", "critic.centre": True},
+        {"through": "maf"},
+        {"critic.precision": "bfloat16"},
+    ],
+)
 def test_a_critic_follows_the_staircase(changes):
     quick = {"critic.name": "separable", "critic.lr": 0.01, "staircase.steps": 80, "staircase.bits": [1.5, 0]}
     rows = run(config(quick | changes)).rows
@@ -42,6 +50,12 @@ def test_a_critic_follows_the_staircase(changes):
     assert [(row["kind"], row["ceiling_bits"], row["diverged"]) for row in rows] == [
         ("lower_bound", 6, False)
     ] * 2
+
+
+def test_a_trial_uses_and_records_the_precision_asked_for():
+    exact, rough = (run(config({"critic.precision": name})) for name in ("float32", "bfloat16"))
+    assert (exact.info["precision"], rough.info["precision"]) == ("float32", "bfloat16")
+    assert 0 < abs(exact.rows[0]["mi_bits"] - rough.rows[0]["mi_bits"]) < 0.02
 
 
 def test_infonce_is_flagged_at_its_ceiling():

@@ -18,12 +18,14 @@ BATCH = 16
 logger = logging.getLogger("mi_ray")
 
 
-def embed(texts: list[str], model: str, device: torch.device) -> np.ndarray:
-    """float32 (N, D): the mean of each text's last hidden states."""
+def embed(texts: list[str], model: str, device: torch.device, revision: str | None = None) -> np.ndarray:
+    """float32 (N, D): the mean of each text's last hidden states. `revision` is a Hub model's commit."""
     from filelock import FileLock
 
     local_files = file_stamps(sorted(Path(model).glob("*")))
-    digest = hashlib.sha256(json.dumps([VERSION, model, local_files, texts]).encode()).hexdigest()[:20]
+    digest = hashlib.sha256(json.dumps([VERSION, model, revision, local_files, texts]).encode()).hexdigest()[
+        :20
+    ]
     file = cache_root() / "text" / f"{digest}.npy"
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -31,7 +33,7 @@ def embed(texts: list[str], model: str, device: torch.device) -> np.ndarray:
             try:
                 return np.load(file)
             except (OSError, ValueError, EOFError):  # missing, or cut short by a killed process
-                vectors = _through_model(texts, model, device)
+                vectors = _through_model(texts, model, device, revision)
                 np.save(file, vectors)
                 return vectors
     except OSError as error:
@@ -41,18 +43,19 @@ def embed(texts: list[str], model: str, device: torch.device) -> np.ndarray:
         ) from error
 
 
-def _through_model(texts: list[str], name: str, device: torch.device) -> np.ndarray:
+def _through_model(texts: list[str], name: str, device: torch.device, revision: str | None) -> np.ndarray:
     require_transformers()
     from transformers import AutoModel, AutoTokenizer
 
     try:
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        model = AutoModel.from_pretrained(name, trust_remote_code=False).float().to(device).eval()
+        tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+        model = AutoModel.from_pretrained(name, revision=revision, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"data.text_model={name!r} could not be loaded: {str(error).splitlines()[0]} "
             "Name a Hugging Face model or folder, or give data.text a file of embeddings."
         ) from None
+    model = model.float().to(device).eval()
     logger.warning("Embedding %s texts with %s. Later trials on this node reuse them.", len(texts), name)
     limit = min(
         MOST_TOKENS, tokenizer.model_max_length, getattr(model.config, "max_position_embeddings", 512)

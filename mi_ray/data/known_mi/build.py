@@ -24,14 +24,17 @@ class KnownMI:
     exemplars: list[Exemplars] = field(default_factory=list)  # each labelled set that the pairs draw on
 
 
-def open_known_mi(config: KnownMIConfig, device: torch.device) -> KnownMI:
+def open_known_mi(config: KnownMIConfig, device: torch.device, revision: str | None = None) -> KnownMI:
+    """`revision` is the commit of a `text_model` on the Hub."""
     sides: list[Exemplars] = []
     if config.has_images:
         backgrounds = open_images(config.backgrounds or PHOTOS) if config.nuisance else None
         sides.append(Mosaics(config, open_images(config.images or DIGITS), backgrounds, device))
     if config.has_text and config.text is not None:
         values, labels = read_labelled(config.text)
-        vectors = embed(values, str(config.text_model), device) if isinstance(values, list) else values
+        vectors = (
+            embed(values, str(config.text_model), device, revision) if isinstance(values, list) else values
+        )
         items = torch.tensor(vectors, dtype=torch.float32, device=device)
         sides.append(Exemplars(items, labels, config.sources, "data.text"))
     if not sides:

@@ -1,5 +1,6 @@
 """Labelled vectors, such as sentence embeddings, from a file."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mi_ray.config.base import DataFacts
 from mi_ray.config.capacity import check_class_sizes
 from mi_ray.errors import InputError
 from mi_ray.tables.arrays import read_array
@@ -48,22 +50,32 @@ def read_labelled(path: Path) -> tuple[np.ndarray | list[str], np.ndarray]:
     return [str(text) for text in table[text_column]], classes
 
 
-def count_classes(path: Path) -> int:
+@dataclass(frozen=True)
+class LabelledFile:
+    facts: DataFacts
+    is_text: bool  # a model has yet to embed it
+
+
+def inspect_labelled(path: Path) -> LabelledFile:
     """Refuses a file that a trial could not use. A sweep asks once for each trial, so the answer is kept."""
     if not path.is_file():
         raise InputError(f"data.text={path} is not a file. {FORMATS}")
     status = path.stat()
-    return _count_classes(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return _inspect(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
 @lru_cache(maxsize=16)
-def _count_classes(path: Path, _stamp: tuple[int, ...]) -> int:
+def _inspect(path: Path, _stamp: tuple[int, ...]) -> LabelledFile:
     values, labels = read_labelled(path)
-    if isinstance(values, list):
+    if is_text := isinstance(values, list):
         require_transformers()
     counts = np.bincount(labels).tolist()
     check_class_sizes(counts, str(path))
-    return len(counts)
+    return LabelledFile(DataFacts(0, len(labels), {"label": max(counts)}, len(counts)), is_text)
+
+
+def count_classes(path: Path) -> int:
+    return inspect_labelled(path).facts.n_classes
 
 
 def require_transformers() -> None:
