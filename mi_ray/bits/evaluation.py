@@ -10,7 +10,9 @@ from mi_ray.bits.masking import STRATEGIES, bit_entropies, masked_count, masking
 from mi_ray.bits.play import Encoded, Score, draw_groups, play
 from mi_ray.bits.theory import codeword_win_probability, win_probability
 from mi_ray.config.bit_trial import QUARTER, BitTrial
-from mi_ray.mi.same_class import class_mi
+from mi_ray.config.measures import CriticConfig
+from mi_ray.mi.same_class import class_mi_of_items
+from mi_ray.tables.values import as_labels, as_matrix
 
 # Streams of random numbers. They depend on the seed alone, so a seed's trials meet the same images.
 MASKING_GAMES, SEPARATE_GAMES, RANDOM_MASKS = range(3)
@@ -76,9 +78,8 @@ def class_mi_columns(
     if strategy != "none":
         turns = masking_turns(entropies, strategy, np.random.default_rng([config.seed, RANDOM_MASKS]))
         codes = codes[:, turns.ravel() >= masked_count(QUARTER, config.code_length)]
-    estimate = class_mi(
-        codes, labels, seed=config.seed, batch_size=config.critic.batch_size, steps=config.critic.steps
-    )
+    critic = CriticConfig(batch_size=config.critic.batch_size, steps=config.critic.steps)
+    estimate = class_mi_of_items(as_matrix(codes, "codes"), *as_labels(labels, "labels"), critic, config.seed)
     columns = {
         "mi_class_bits": float(estimate.mi_bits),
         "mi_class_low_bits": float(estimate.low_bits),

@@ -1,5 +1,6 @@
 """Same-class MI of any features: the MI between two different items of one class."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -86,17 +87,25 @@ def class_mi(
     config = resolve_config(CriticConfig, {"batch_size": batch_size, "steps": steps})
     matrix, (codes, names) = as_matrix(features, "features"), as_labels(labels, "labels")
     check_same_rows(matrix, codes, "features", "labels")
-    rows = _split_for_pairing(codes, seed)
-    standardise = standardiser(torch.from_numpy(matrix[rows["train"]]))  # before float32 can lose digits
-    parts = {name: standardise(torch.from_numpy(matrix[chosen])) for name, chosen in rows.items()}
-    classes = {"label": {name: codes[chosen] for name, chosen in rows.items()}}
-    estimate = class_mi_of_task(Features(parts, classes, critic=config, seed=seed), "label")
+    estimate = class_mi_of_items(matrix, codes, names, config, seed)
     if copies := len(codes) - len(rows_without_copies(matrix, codes[:, None].astype(float))[0]):
         message = (
             f"{copies} rows are exact copies of others. If they are the same items, a critic recognises them "
             "and reads bits that are not there: keep one row per item."
         )
         estimate = replace(estimate, warnings=[*estimate.warnings, message])
+    return estimate
+
+
+def class_mi_of_items(
+    matrix: np.ndarray, codes: np.ndarray, names: Sequence[Any], config: CriticConfig, seed: int
+) -> MIEstimate:
+    """For rows known to be different items, even where their features are equal. `codes` index `names`."""
+    rows = _split_for_pairing(codes, seed)
+    standardise = standardiser(torch.from_numpy(matrix[rows["train"]]))  # before float32 can lose digits
+    parts = {name: standardise(torch.from_numpy(matrix[chosen])) for name, chosen in rows.items()}
+    classes = {"label": {name: codes[chosen] for name, chosen in rows.items()}}
+    estimate = class_mi_of_task(Features(parts, classes, critic=config, seed=seed), "label")
     if small := [names[code] for code in np.flatnonzero(np.bincount(codes) < SMALLEST_CLASS)]:
         listing = ", ".join(map(repr, small[:5])) + (f" and {len(small) - 5} more" if len(small) > 5 else "")
         message = f"Left out classes too small to pair (under {SMALLEST_CLASS} rows): {listing}."

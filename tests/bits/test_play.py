@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from mi_ray import class_mi
 from mi_ray.bits.evaluation import class_mi_columns, masking_rows
 from mi_ray.bits.masking import bit_entropies
 from mi_ray.bits.play import Encoded, draw_groups, play
@@ -78,3 +79,12 @@ def test_class_mi_goes_with_the_bit_that_holds_the_class():
     )
     assert bottom == pytest.approx(1, abs=0.15)
     assert top < 0.1
+
+
+def test_images_that_share_a_codeword_are_not_called_copies():
+    labels = np.arange(400) % 2
+    codes = np.random.default_rng(0).random((400, 32)) < 0.5
+    codes[200:] = codes[:200]
+    config = resolve_config(BitTrial, {"code_length": 32, "critic": {"steps": 1, "batch_size": 8}})
+    assert any("copies" in warning for warning in class_mi(codes, labels, batch_size=8, steps=1).warnings)
+    assert not any("copies" in note for note in class_mi_columns(codes, labels, None, "none", config)[1])
