@@ -29,8 +29,9 @@ def keep_freed_memory() -> None:
     """glibc hands each large freed tensor back to the system, and a step then pays to fault it in again."""
     with suppress(OSError, AttributeError):
         mallopt = ctypes.CDLL("libc.so.6").mallopt
-        mallopt(-1, 2**30)  # M_TRIM_THRESHOLD
-        mallopt(-3, 2**28)  # M_MMAP_THRESHOLD
+        # M_MMAP_THRESHOLD, which older glibc caps at 32 MiB. Setting only the other would pin it at 128 KiB.
+        if mallopt(-3, 2**28) or mallopt(-3, 2**25):
+            mallopt(-1, 2**30)  # M_TRIM_THRESHOLD
 
 
 def _environment(context: TrialContext) -> dict[str, Any]:
