@@ -85,6 +85,6 @@ def test_images_that_share_a_codeword_are_not_called_copies():
     labels = np.arange(400) % 2
     codes = np.random.default_rng(0).random((400, 32)) < 0.5
     codes[200:] = codes[:200]
-    config = resolve_config(BitTrial, {"code_length": 32, "critic": {"steps": 1, "batch_size": 8}})
+    config = BitTrial(code_length=32, critic={"steps": 1, "batch_size": 8})
     assert any("copies" in warning for warning in class_mi(codes, labels, batch_size=8, steps=1).warnings)
     assert not any("copies" in note for note in class_mi_columns(codes, labels, None, "none", config)[1])
