@@ -1,15 +1,21 @@
 """The docs' examples run, and their references are complete."""
 
+import glob
 import re
 import runpy
 import shlex
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from mi_ray import Sweep
 from mi_ray.analysis import report
 from mi_ray.analysis.page import Page
+from mi_ray.config.encoder import EncoderConfig
+from mi_ray.models.build import build_encoder
+from mi_ray.models.export import encoder_to_bytes
 from tests.sample_files import write_class_folders
 
 ROOT = Path(__file__).parents[1]
@@ -42,6 +48,50 @@ def test_the_sweep_guide_runs(tmp_path, cli, monkeypatch):
     }
     assert done == {"my-study": 6, "tonight": 3, "tonight-best": 3, "plugged": 1, "from-python": 4}
     assert ",sparsity," in Path("results/plugged/results.csv").read_text()
+
+
+@pytest.fixture
+def arrays(tmp_path, monkeypatch):
+    """The names that the examples use, and their files. Features are the noisy bits of four classes."""
+    monkeypatch.chdir(tmp_path)
+    rng, labels = np.random.default_rng(0), np.arange(120) % 4
+    x, y = 8 * (labels[:, None] & [1, 2, 1, 2] > 0) - 4 + rng.standard_normal((2, 120, 4))
+    for name, values in {"x": x, "y": y, "features": x}.items():
+        np.save(name, values)
+    np.savez("other", embeddings=y)
+    pd.DataFrame(x, columns=list("abcd")).assign(species=labels).to_csv("table.csv", index=False)
+    return {"x": x, "y": y, "features": x, "labels": labels, "shifted_features": y, "shifted_labels": labels}
+
+
+def test_the_readme_s_commands_run(arrays, cli):
+    """Sweeps are only planned, and an untrained encoder stands in for the one to download."""
+    write_class_folders("photos", per_class=20)
+    pd.DataFrame(arrays["x"], columns=["accuracy", *"abc"]).to_csv("results.csv", index=False)
+    Path("checkpoints").mkdir()
+    for name in "ab":
+        encoder = build_encoder(EncoderConfig(), 32)
+        Path(f"checkpoints/{name}.safetensors").write_bytes(encoder_to_bytes(encoder))
+    probe = ["--set", "measure.only=probe"]
+    extras, ran = {"run": ["--dry-run"], "evaluate": probe, "compare": probe}, set()
+    for line in re.split(r"\n| && ", blocks("README.md")[1][1].strip()):
+        words = shlex.split(re.sub(r"timm/\S+", "small_cnn", line), comments=True)[1:]
+        words = [match for word in words for match in (glob.glob(word) if "*" in word else [word])]
+        status, _, error = cli(*words, *extras.get(words[0], []))
+        assert status == 0, error
+        ran.add(words[0])
+    assert ran == {"list", "run", "new", "evaluate", "compare", "estimate", "correlate"}
+
+
+def test_the_estimating_guide_runs(arrays, cli):
+    (_, commands), (_, code) = blocks("docs/estimating.md")[:2]
+    assert [cli(*shlex.split(line)[1:])[0] for line in commands.splitlines()] == [0, 0]
+    exec(code, arrays)
+    assert arrays["result"].mi_bits == pytest.approx(2, abs=0.3)
+
+
+def test_the_masking_example_runs(arrays):
+    exec(next(code for language, code in blocks("docs/bit-channel.md") if language == "python"), arrays)
+    assert arrays["entropy"] == pytest.approx([1] * 4) and (arrays["masked"] == 0.5).mean() == 0.25
 
 
 def test_the_architecture_example_runs(capsys):
