@@ -17,6 +17,8 @@ from mi_ray.text import for_terminal
 
 SHOWN_TRIALS = 8
 QUIET_SECONDS = 60  # in a log, the longest silence
+# Their share of a trial's time. The stages after them count as nearly done.
+LONG_STAGES = {"starting": 0.75, "training": 0.75, "staircase": 1.0}
 
 
 def clock(seconds: float) -> str:
@@ -82,9 +84,8 @@ class Progress:
     def _headline(self) -> str:
         ended, elapsed = self._ended.total(), time.monotonic() - self._started
         text = f"{ended}/{self.total or '?'} trials, {clock(elapsed)} gone"
-        # Training is most of a trial; the stages after it count as nearly done.
         under_way = sum(
-            0.75 * share if stage in ("training", "starting") else 0.8
+            LONG_STAGES[stage] * share if stage in LONG_STAGES else 0.8
             for _, stage, share in self._running.copy().values()
         )
         if self.total and ended < self.total and ended + under_way > 0.05:
