@@ -1,6 +1,7 @@
 """Where a trial computes, in what precision, and from which random numbers."""
 
 import hashlib
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -60,6 +61,17 @@ class Runtime:
             "device": torch.cuda.get_device_name(self.device) if on_card else self.device.type,
             "threads": torch.get_num_threads(),
         }
+
+
+@contextmanager
+def without_denormals() -> Iterator[None]:
+    """Reads numbers below 1e-38 as 0. An idle weight's momentum decays to them, and slows Adam eightfold."""
+    was_flushing = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)
 
 
 def reseed(device: torch.device, *key: object) -> None:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
+from mi_ray.runtime import without_denormals
+
 
 @dataclass
 class Fit:
@@ -58,11 +60,11 @@ def fit_critic(
             critic.train()
         if step == steps:
             break
-        with torch.enable_grad():
+        with torch.enable_grad(), without_denormals():
             value, estimate = objective(step)
             optimizer.zero_grad(set_to_none=True)
             (-value).backward()
-        optimizer.step()
+            optimizer.step()
         if schedule is not None:
             schedule.step()
         estimates.append(estimate.detach())

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mi_ray.errors import DivergedError
-from mi_ray.runtime import reseed, seeded
+from mi_ray.runtime import reseed, seeded, without_denormals
 from mi_ray.trial import TrialContext
 
 READ_EVERY = 25  # steps between reads of the loss; a read waits for the device
@@ -23,8 +23,9 @@ class History:
 
 def take_step(loss: Tensor, optimizer: torch.optim.Optimizer) -> Tensor:
     optimizer.zero_grad(set_to_none=True)
-    loss.backward()
-    optimizer.step()
+    with without_denormals():
+        loss.backward()
+        optimizer.step()
     return loss.detach().clone()  # a CUDA graph reuses its output's memory
 
 

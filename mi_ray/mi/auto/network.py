@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from mi_ray.mi.fitting import fit_critic
+from mi_ray.runtime import without_denormals
 
 Model = TypeVar("Model", bound=nn.Module)
 _RESOLUTION = 0.004  # nats; smaller gains are not worth the steps
@@ -93,7 +94,7 @@ def train(
         optimizer, lambda step: min((step + 1) / 20, 1, 2.02 - 2 * step / steps)
     )
     every = int(np.clip(3 * len(rows) // schedule.batch, 10, steps // 12))
-    with _small_tensor_arithmetic():
+    with _one_thread(), without_denormals():
         fit_critic(
             average, climb, optimizer, steps, validate=validate, every=every, patience=3, schedule=rates
         )
@@ -106,13 +107,11 @@ def _batches(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
 
 
 @contextmanager
-def _small_tensor_arithmetic() -> Iterator[None]:
-    """Threads only slow such small layers down, and denormal gradients slow them a hundredfold."""
-    threads, was_flushing = torch.get_num_threads(), bool(torch.tensor(1e-30) * 1e-10 == 0)
+def _one_thread() -> Iterator[None]:
+    """Threads only slow such small layers down."""
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
     try:
         yield
     finally:
-        torch.set_flush_denormal(was_flushing)
         torch.set_num_threads(threads)
