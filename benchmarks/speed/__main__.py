@@ -8,6 +8,7 @@ import warnings
 from dataclasses import replace
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from benchmarks.speed import rows, whole_sweeps
 from benchmarks.speed.race import Options
@@ -33,14 +34,15 @@ def main() -> None:
     parser.add_argument(
         "--cifar10", help="A CIFAR-10 root. Without it, CDP images of the same size stand in."
     )
-    parser.add_argument(
-        "--cpu-time", action="store_true", help="Time CPU use, for a busy machine; set OMP_NUM_THREADS=1."
-    )
+    parser.add_argument("--threads", type=int, default=1, help="For both sides. A trial has one.")
+    parser.add_argument("--cpu-time", action="store_true", help="Time CPU use, for a busy machine.")
     asked = parser.parse_args()
     sys.path.append(os.path.join(sys.prefix, "peers"))  # where `make bench` puts the baselines' libraries
     os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # or importing it calls its makers
     warnings.simplefilter("ignore")
     keep_freed_memory()  # for the baselines too
+    threadpool_limits(asked.threads)
+    torch.set_num_threads(asked.threads)
     options = Options(
         asked.repeats, "float32", asked.cifar10, time.process_time if asked.cpu_time else time.perf_counter
     )

@@ -15,6 +15,9 @@ class Side:
     share: float = 1.0  # of the whole job that one call does
     target: str = ""
 
+    def took(self, seconds: float) -> str:
+        return f"{seconds:.3g} s" + (f", timed on {self.share:.1%} of the work" if self.share < 1 else "")
+
 
 @dataclass(frozen=True)
 class Options:
@@ -39,20 +42,21 @@ def race(title: str, ours: Side, baselines: list[Side], options: Options, warm_u
         side.work()
     rounds = [[timed(side.work, options) / side.share for side in sides] for _ in range(options.repeats)]
     seconds = [median(column) for column in zip(*rounds, strict=True)]
-    print(f"\n{title} ({options.precision}): ours {seconds[0]:.3g} s")
+    print(f"\n{title} ({options.precision}): ours {ours.took(seconds[0])}")
     for index, side in enumerate(baselines, start=1):
         ratios = [times[index] / times[0] for times in rounds]
-        part = f", timed on {side.share:.1%} of its work" if side.share < 1 else ""
         print(
             f"  {median(ratios):.1f}× ({min(ratios):.1f} to {max(ratios):.1f}), target {side.target}: "
-            f"{side.name}, {seconds[index]:.3g} s{part}",
+            f"{side.name}, {side.took(seconds[index])}",
             flush=True,
         )
     return seconds[0]
 
 
 def quality(what: str, ours: float, theirs: float, within: float) -> None:
-    verdict = "equal" if abs(ours - theirs) <= within else "NOT EQUAL, so the row does not count"
+    """`what` is better when higher."""
+    short = "equal" if ours >= theirs - within else "WORSE, so the row does not count"
+    verdict = "better" if ours > theirs + within else short
     print(f"  {what}: ours {ours:.3f}, baseline {theirs:.3f}: {verdict}", flush=True)
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 from functools import cache, partial
 
 import torch
@@ -103,21 +104,26 @@ def resnet(options: Options, pairs: int = 32) -> None:
     batch = training.pairs(0)
     with torch.no_grad():
         theirs = loss(*training.objective.network(batch[0]).chunk(2))
-        quality("loss of one batch", float(training.objective(*batch)), float(theirs), 0.07)
+        losses = training.objective(*batch), theirs
+    quality(
+        "InfoNCE bits of one batch",
+        *(math.log2(2 * pairs - 1) - float(nats) / math.log(2) for nats in losses),
+        0.1,
+    )
     share_of_peak(step, seconds / 50, options)
 
 
 def class_information(options: Options) -> None:
-    config = trial(
-        {
-            "data.n_train": 7000,
-            "data.n_val": 1000,
-            "data.n_test": 2000,
-            "measure": {"only": "mi_class", "tasks": "all"},
-        }
-    )
-    data, encoder, found = open_images(config.data), trained_encoder(), {}
-    steps, timed_steps = 30 * data.n_images // 256, 30
+    _class_information("the small CNN", trained_encoder(), 30, options)
+    resnet = training_of(trial({"encoder": {"name": "resnet18", "stem": "standard"}})).objective.network[0]
+    _class_information("an untrained ResNet-18", resnet.eval(), 6, options)
+
+
+def _class_information(title: str, encoder: torch.nn.Module, timed_steps: int, options: Options) -> None:
+    sizes = {"n_train": 7000, "n_val": 1000, "n_test": 2000}
+    config = trial({"data": sizes, "measure": {"only": "mi_class", "tasks": "all"}})
+    data, found = open_images(config.data), {}
+    steps = 30 * data.n_images // 256
     images = torch.from_numpy(data.images[:].copy()).permute(0, 3, 1, 2)
     rows = baselines.same_class_rows(data.labels["all"], 256)
 
@@ -127,7 +133,7 @@ def class_information(options: Options) -> None:
 
     paper = partial(baselines.paper_mi, lambda: encoder(images[next(rows)] / 255), encoder.dim, timed_steps)
     usual = Side("the encoder at every critic step, 30 epochs", paper, timed_steps / steps, "20×")
-    race("Same-class MI of 10,000 images, small CNN", Side("", ours), [usual], options, warm_up=False)
+    race(f"Same-class MI of 10,000 images, {title}", Side("", ours), [usual], options, warm_up=False)
 
     # The encoder is frozen and the pairs are not augmented, so stored features give the baseline's own answer.
     def stored(split: str):
@@ -159,32 +165,40 @@ def measures(options: Options) -> None:
         "scikit-learn and numpy", lambda: found.update(baselines.plain_measures(*arguments)), target="3×"
     )
     race("All measures but MI, from features, four tasks", Side("", ours), [usual], options, warm_up=False)
-    worst = max(found["ours"], key=lambda row: abs(row["accuracy"] - found[f"accuracy {row['task']}"]))
+    worst = min(found["ours"], key=lambda row: row["accuracy"] - found[f"accuracy {row['task']}"])
     quality(f"accuracy, on {worst['task']}", worst["accuracy"], found[f"accuracy {worst['task']}"], 0.01)
 
 
-def joint_critic(options: Options) -> None:
-    x, y = torch.rand(2, 64, 64 * 64)
-    ours = build_critic("joint", 64 * 64, 64 * 64)
-    usual = baselines.ConcatenatingCritic(copy.deepcopy(ours))
+def joint_critic(options: Options, steps: int = 3) -> None:
+    torch.manual_seed(0)
+    pixels, ours = torch.randn(4, 64 * 64) / 8, build_critic("joint", 64 * 64, 64 * 64)
 
-    def stepper(critic: torch.nn.Module, precision: str):
+    def draw() -> torch.Tensor:
+        """Four shared sources, which a critic learns in a few steps."""
+        return (torch.randn(64, 4) + 0.5 * torch.randn(2, 64, 4)) @ pixels
+
+    def bits(critic: torch.nn.Module, precision: str, batch: torch.Tensor) -> torch.Tensor:
+        with CPU.autocast(precision):
+            scores = critic(*batch)
+        return infonce(scores.float()) / math.log(2)
+
+    def stepper(critic: torch.nn.Module, precision: str, batches: list[torch.Tensor]):
         optimizer = torch.optim.Adam(critic.parameters(), 5e-4, fused=True)
+        return lambda: [take_step(-bits(critic, precision, batch), optimizer) for batch in batches]
 
-        def step() -> None:
-            with CPU.autocast(precision):
-                scores = critic(x, y)
-            take_step(-infonce(scores.float()), optimizer)
-
-        return step
-
+    stepper(ours, "float32", [draw() for _ in range(60)])()  # untrained, both sides would read 0 bits
+    usual, batches = baselines.ConcatenatingCritic(copy.deepcopy(ours)), [draw() for _ in range(steps)]
+    work, target = (
+        stepper(ours, options.precision, batches),
+        "12×" if options.precision == "float32" else "25×",
+    )
+    rival = Side("all K² pairs concatenated, float32", stepper(usual, "float32", batches), target=target)
+    seconds = race(f"{steps} steps of a joint critic on 64×64 images", Side("", work), [rival], options)
+    fresh = draw()
     with torch.no_grad():
-        bits = [float(infonce(critic(x, y))) / 0.693 for critic in (ours, usual)]
-    step, target = stepper(ours, options.precision), "25×" if options.precision == "bfloat16" else "12×"
-    rival = Side("all K² pairs concatenated, float32", stepper(usual, "float32"), target=target)
-    seconds = race("A joint critic's step on 64×64 images", Side("", step), [rival], options)
-    quality("bits from the same weights", bits[0], bits[1], 0.1)
-    share_of_peak(step, seconds, options)
+        found = float(bits(ours, options.precision, fresh)), float(bits(usual, "float32", fresh))
+    quality("bits after the same steps", *found, 0.1)
+    share_of_peak(work, seconds, options)
 
 
 def small_step(options: Options) -> None:
