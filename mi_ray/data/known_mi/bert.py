@@ -23,9 +23,8 @@ def embed(texts: list[str], model: str, device: torch.device, revision: str | No
     from filelock import FileLock
 
     local_files = file_stamps(sorted(Path(model).glob("*")))
-    digest = hashlib.sha256(json.dumps([VERSION, model, revision, local_files, texts]).encode()).hexdigest()[
-        :20
-    ]
+    inputs = json.dumps([VERSION, model, revision, local_files, texts])
+    digest = hashlib.sha256(inputs.encode()).hexdigest()[:20]
     file = cache_root() / "text" / f"{digest}.npy"
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
