@@ -106,7 +106,7 @@ def class_mi_of_items(
     parts = {name: standardise(torch.from_numpy(matrix[chosen])) for name, chosen in rows.items()}
     classes = {"label": {name: codes[chosen] for name, chosen in rows.items()}}
     estimate = class_mi_of_task(Features(parts, classes, critic=config, seed=seed), "label")
-    if small := [names[code] for code in np.flatnonzero(np.bincount(codes) < SMALLEST_CLASS)]:
+    if small := [names[code] for code, count in enumerate(np.bincount(codes)) if count < SMALLEST_CLASS]:
         listing = ", ".join(map(repr, small[:5])) + (f" and {len(small) - 5} more" if len(small) > 5 else "")
         message = f"Left out classes too small to pair (under {SMALLEST_CLASS} rows): {listing}."
         estimate = replace(estimate, warnings=[*estimate.warnings, message])
