@@ -1,10 +1,12 @@
 """The error of `estimate_mi` on pairs with known MI, beside KSG and torch-mist at its defaults.
 
     python benchmarks/estimate_accuracy.py accuracy [--estimators auto ksg torch-mist] [--seeds 3]
-    python benchmarks/estimate_accuracy.py null | coverage | scaling
+    python benchmarks/estimate_accuracy.py null | coverage | scaling | waiting
 
 Accuracy runs are appended to --log, and a second call resumes from it. torch-mist is no dependency of
-mi-ray: `pip install --no-deps torch-mist==0.2.17 pyro-ppl pyro-api opt_einsum`. Times are CPU seconds.
+mi-ray: `pip install --no-deps torch-mist==0.2.17 pyro-ppl pyro-api opt_einsum`.
+Run one copy at a time: torch-mist's temporary files collide.
+Times are CPU seconds, except in `waiting`, which reads the clock and needs an idle machine.
 """
 
 import argparse
@@ -120,8 +122,19 @@ def scaling(options):
         )
 
 
+def waiting(options):
+    seconds = []
+    for name in options.tasks:
+        x, y = TASKS[name].sample(10_000, 0)
+        start = time.perf_counter()
+        estimate_mi(x, y)
+        seconds.append(time.perf_counter() - start)
+        print(f"{name}: {seconds[-1]:.1f} s", flush=True)
+    print(f"Median, with {torch.get_num_threads()} threads: {np.median(seconds):.1f} s")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, null, coverage, scaling)}
+    parts = {part.__name__: part for part in (accuracy, null, coverage, scaling, waiting)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=parts, nargs="?", default="accuracy")
     parser.add_argument("--estimators", choices=ESTIMATORS, nargs="+", default=["auto", "ksg"])
