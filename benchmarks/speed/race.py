@@ -54,9 +54,7 @@ def race(title: str, ours: Side, baselines: list[Side], options: Options, warm_u
 
 
 def quality(what: str, ours: float, theirs: float, within: float) -> None:
-    """`what` is better when higher."""
-    short = "equal" if ours >= theirs - within else "WORSE, so the row does not count"
-    verdict = "better" if ours > theirs + within else short
+    verdict = "equal" if abs(ours - theirs) <= within else "NOT EQUAL, so the row does not count"
     print(f"  {what}: ours {ours:.3f}, baseline {theirs:.3f}: {verdict}", flush=True)
 
 

@@ -104,12 +104,7 @@ def resnet(options: Options, pairs: int = 32) -> None:
     batch = training.pairs(0)
     with torch.no_grad():
         theirs = loss(*training.objective.network(batch[0]).chunk(2))
-        losses = training.objective(*batch), theirs
-    quality(
-        "InfoNCE bits of one batch",
-        *(math.log2(2 * pairs - 1) - float(nats) / math.log(2) for nats in losses),
-        0.1,
-    )
+        quality("loss of one batch", float(training.objective(*batch)), float(theirs), 0.07)
     share_of_peak(step, seconds / 50, options)
 
 
@@ -165,7 +160,7 @@ def measures(options: Options) -> None:
         "scikit-learn and numpy", lambda: found.update(baselines.plain_measures(*arguments)), target="3×"
     )
     race("All measures but MI, from features, four tasks", Side("", ours), [usual], options, warm_up=False)
-    worst = min(found["ours"], key=lambda row: row["accuracy"] - found[f"accuracy {row['task']}"])
+    worst = max(found["ours"], key=lambda row: abs(row["accuracy"] - found[f"accuracy {row['task']}"]))
     quality(f"accuracy, on {worst['task']}", worst["accuracy"], found[f"accuracy {worst['task']}"], 0.01)
 
 
