@@ -8,14 +8,14 @@ from matplotlib.image import imread
 
 from mi_ray.analysis import figures
 from mi_ray.analysis.encoders import Encoders, title
-from mi_ray.analysis.page import Block, Plot, Section, Table
+from mi_ray.analysis.page import Block, PageSection, Plot, Table
 from mi_ray.analysis.stats.variation import explained_variation
 
 MOST_CURVES = 9  # settings in one panel: one colour each
 MOST_PANELS = 8
 
 
-def sample_pairs(encoders: Encoders) -> Section:
+def sample_pairs(encoders: Encoders) -> PageSection:
     """One strip for each different way of making pairs."""
     study, strips = encoders.study, {}
     deciding = [
@@ -34,14 +34,14 @@ def sample_pairs(encoders: Encoders) -> Section:
             label = ", ".join(f"{key.rpartition('.')[2]} {figures.short(trial[key])}" for key in varied)
             strips[label or str(trial.get("train.pairing", ""))] = imread(io.BytesIO(content))
     if not strips:
-        return Section("", [])
+        return PageSection("", [])
     figure, axes = figures.panels(len(strips), size=(2.5, 0.95))
     for panel, (label, strip) in zip(axes, strips.items(), strict=True):
         panel.imshow(strip, interpolation="nearest")
         panel.set_title(figures.short(label, 44), fontsize=8)
         panel.set_axis_off()
     caption = "Each column is one positive pair: two images that training pulls together."
-    return Section("What the encoders were shown", [Plot("sample_pairs", figure, caption)])
+    return PageSection("What the encoders were shown", [Plot("sample_pairs", figure, caption)])
 
 
 def control_line(
@@ -69,11 +69,11 @@ def _effect(axes: Axes, encoders: Encoders, rows: pd.DataFrame, axis: str, colum
     control_line(axes, encoders, rows, column, upright=not is_numeric)
 
 
-def axis_effects(encoders: Encoders) -> Section:
+def axis_effects(encoders: Encoders) -> PageSection:
     rows, columns = encoders.main_task(encoders.trained), encoders.headline_measures
     axes = [axis for axis in encoders.axes if rows[axis].nunique() > 1][:MOST_PANELS]
     if not (axes and columns):
-        return Section("", [])
+        return PageSection("", [])
     figure, panels = figures.panels(
         len(axes) * len(columns), len(columns) * (1 + (len(axes) > 2)), (3.4, 2.4)
     )
@@ -93,7 +93,7 @@ def axis_effects(encoders: Encoders) -> Section:
             f"The share of the variation in {title(columns[0])} that each setting explains, beyond noise."
         )
         blocks.append(Table(table, caption, "explained_variation"))
-    return Section("The effect of each setting", blocks)
+    return PageSection("The effect of each setting", blocks)
 
 
 def _draw_curves(axes: Axes, encoders: Encoders, curve: pd.DataFrame, x: str, y: str) -> None:
@@ -110,7 +110,7 @@ def _draw_curves(axes: Axes, encoders: Encoders, curve: pd.DataFrame, x: str, y:
     axes.set_xlabel(x)
 
 
-def curves(encoders: Encoders) -> Section:
+def curves(encoders: Encoders) -> PageSection:
     study, blocks = encoders.study, list[Block]()
     wanted = {"train": ("loss", "encoder training", "loss")}
     wanted |= {
@@ -148,9 +148,9 @@ def curves(encoders: Encoders) -> Section:
         figures.shared_legend(figure)
         caption = f"The measures during training, on the task {encoders.tasks[0]}.{shown}"
         blocks.append(Plot("measures_by_epoch", figure, caption))
-    return Section("Training and critic curves", blocks)
+    return PageSection("Training and critic curves", blocks)
 
 
-def all_settings(encoders: Encoders) -> Section:
+def all_settings(encoders: Encoders) -> PageSection:
     caption = "Mean ± standard deviation over seeds. results.csv has each trial's intervals and ceilings."
-    return Section("Every setting", [Table(encoders.summary(), caption, "summary")])
+    return PageSection("Every setting", [Table(encoders.summary(), caption, "summary")])

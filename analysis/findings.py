@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+
+from mi_ray.intervals import t_interval
 
 Verdict = Literal["supported", "contradicted", "cannot tell"]
 Rule = Literal["above", "below", "no effect", "not below"]
@@ -30,11 +30,8 @@ class Interval:
 
     @classmethod
     def of(cls, values: Iterable[float]) -> "Interval":
-        sample = np.array([value for value in values if not math.isnan(value)], dtype=float)
-        count = len(sample)
-        mean = float(sample.mean()) if count else math.nan
-        half = stdtrit(count - 1, 0.975) * sample.std(ddof=1) / math.sqrt(count) if count > 1 else math.nan
-        return cls(mean, float(mean - half), float(mean + half), count)
+        sample = [value for value in values if not math.isnan(value)]
+        return cls(*t_interval(sample), len(sample))
 
     def text(self, unit: str = "") -> str:
         if self.n == 0:

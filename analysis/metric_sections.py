@@ -6,7 +6,7 @@ import pandas as pd
 
 from mi_ray.analysis import figures
 from mi_ray.analysis.encoders import Encoders, title
-from mi_ray.analysis.page import Block, Notice, Plot, Section, Table
+from mi_ray.analysis.page import Block, Notice, PageSection, Plot, Table
 from mi_ray.analysis.stats.ranking import Ranking, rank_metrics
 
 FEWEST_SETTINGS = 3
@@ -92,7 +92,7 @@ def scatter(encoders: Encoders, rows: pd.DataFrame, group: str, name: str = "met
     )
 
 
-def metric_ranking(encoders: Encoders, tasks: int = 4) -> Section:
+def metric_ranking(encoders: Encoders, tasks: int = 4) -> PageSection:
     """Within each task and data set: across them, differences of difficulty would be what correlates."""
     blocks: list[Block] = []
     rows = encoders.trained
@@ -101,4 +101,4 @@ def metric_ranking(encoders: Encoders, tasks: int = 4) -> Section:
         if ranking := rank(encoders, of_task):
             on_data = f" of data {values[-1][:6]}" if rows[keys[-1]].nunique() > 1 and len(keys) > 1 else ""
             blocks += ranking_blocks(ranking, f"task {values[0]}{on_data}")
-    return Section("Which metric predicts accuracy", blocks)
+    return PageSection("Which metric predicts accuracy", blocks)

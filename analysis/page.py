@@ -33,7 +33,7 @@ Block = str | Plot | Table | Notice
 
 
 @dataclass
-class Section:
+class PageSection:
     title: str
     blocks: list[Block]
 
@@ -45,6 +45,6 @@ class Page:
     background: str  # for a reader who has not read the paper
     answer: list[str]  # paragraphs, derived from this run
     findings: list[Finding] = field(default_factory=list)
-    sections: list[Section] = field(default_factory=list)
+    sections: list[PageSection] = field(default_factory=list)
     summary: pd.DataFrame | None = None  # the short table printed in the terminal
     notices: list[str] = field(default_factory=list)  # shown at the top

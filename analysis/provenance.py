@@ -4,7 +4,7 @@ from collections import Counter
 
 import pandas as pd
 
-from mi_ray.analysis.page import Section, Table
+from mi_ray.analysis.page import PageSection, Table
 from mi_ray.analysis.study import Study
 
 
@@ -41,7 +41,7 @@ def notices(study: Study, earlier: int) -> list[str]:
     return found
 
 
-def _problems(study: Study) -> Section:
+def _problems(study: Study) -> PageSection:
     blocks = []
     failed = [
         {"trial": state.entry.id, "settings": state.entry.label, "cause": state.detail[:500]}
@@ -54,10 +54,10 @@ def _problems(study: Study) -> Section:
         )
     if warned := Counter(warning for record in study.records.values() for warning in record.warnings):
         blocks.append(Table(pd.DataFrame(warned.most_common(20), columns=["warning", "trials"])))
-    return Section("Failures and warnings", list(blocks))
+    return PageSection("Failures and warnings", list(blocks))
 
 
-def _what_ran(study: Study) -> Section:
+def _what_ran(study: Study) -> PageSection:
     records = list(study.records.values())
     facts = []
     for fingerprint, data in _used_data(study).items():
@@ -93,7 +93,7 @@ def _what_ran(study: Study) -> Section:
         shown = " | ".join(list(seen)[:12]) + (" | …" if len(seen) > 12 else "")
         sections.setdefault(section, []).append(f"{name} = {shown}" if name else shown)
     settings = [(section, "; ".join(keys)) for section, keys in sections.items()]
-    return Section(
+    return PageSection(
         "What ran",
         [
             *([Table(pd.DataFrame(facts, columns=["", "what"]))] if facts else []),
@@ -104,5 +104,5 @@ def _what_ran(study: Study) -> Section:
     )
 
 
-def provenance_sections(study: Study) -> list[Section]:
+def provenance_sections(study: Study) -> list[PageSection]:
     return [_problems(study), _what_ran(study)]

@@ -14,10 +14,10 @@ import matplotlib
 import pandas as pd
 
 from mi_ray.analysis.figures import STYLE
-from mi_ray.analysis.page import Notice, Page, Plot, Section, Table
+from mi_ray.analysis.page import Notice, Page, PageSection, Plot, Table
 from mi_ray.analysis.provenance import notices, provenance_sections
 from mi_ray.analysis.study import Study
-from mi_ray.catalog import built_in_reports
+from mi_ray.config.catalog import built_in_reports
 from mi_ray.store.folder import ResultFolder
 from mi_ray.store.storage import Storage
 from mi_ray.tables.writing import write_csv
@@ -112,7 +112,7 @@ def write_report(folder: ResultFolder) -> Report:
         written.add("earlier_results.csv")
     with matplotlib.rc_context(STYLE):
         page = _build(study)
-        sections: list[Section] = [*page.sections, *provenance_sections(study)]
+        sections: list[PageSection] = [*page.sections, *provenance_sections(study)]
         rendered = [
             {
                 "title": section.title,

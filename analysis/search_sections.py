@@ -7,7 +7,7 @@ import pandas as pd
 
 from mi_ray.analysis import figures
 from mi_ray.analysis.encoders import Encoders, title
-from mi_ray.analysis.page import Plot, Section, Table
+from mi_ray.analysis.page import PageSection, Plot, Table
 from mi_ray.store.records import best_on_validation, validation_value
 
 
@@ -58,10 +58,12 @@ def _progress(encoders: Encoders, history: pd.DataFrame) -> Plot:
     return Plot("search", figure, caption)
 
 
-def search_result(encoders: Encoders) -> tuple[list[str], list[Section]]:
+def search_result(encoders: Encoders) -> tuple[list[str], list[PageSection]]:
     study, search = encoders.study, encoders.study.manifest.search or {}
     metric, history = search["metric"], _history(encoders)
-    sections = [Section("The search", [_progress(encoders, history), Table(history, "In order.", "search")])]
+    sections = [
+        PageSection("The search", [_progress(encoders, history), Table(history, "In order.", "search")])
+    ]
     if (best := best_on_validation(list(study.records.values()), search)) is None:
         return [f"No finished trial has a validation value of {metric}, so there is no winner."], sections
     rows = encoders.rows[encoders.rows["trial_id"] == best.trial_id]

@@ -17,8 +17,8 @@ import numpy as np
 from PIL import Image
 
 from mi_ray.config.data import DataConfig
+from mi_ray.data.opening import open_images
 from mi_ray.data.samples import photo_painter
-from mi_ray.data.sources import open_images
 
 
 def write_folder(root: Path, count: int, side: int) -> None:

@@ -14,12 +14,12 @@ from types import SimpleNamespace
 import torch
 
 from mi_ray import Sweep
-from mi_ray.data.cache import cache_root
-from mi_ray.execution import execute, keep_freed_memory
+from mi_ray.data.cache.building import cache_root
 from mi_ray.planning.search import SearchQueue
 from mi_ray.runtime import Runtime
 from mi_ray.store.records import Record, best_on_validation
 from mi_ray.trial import TrialContext
+from mi_ray.tune.execution import execute, keep_freed_memory
 from mi_ray.tune.launch import Launch
 from mi_ray.tune.runner import asha_scheduler
 from mi_ray.tune.shipping import Localiser

@@ -9,13 +9,13 @@ from typing import Any
 
 import torch
 
-CUDA_CONTEXT_BYTES = 2**29  # what a process takes on a card beyond its tensors
+CUDA_CONTEXT_BYTES = 2**29  # what a process takes on a GPU beyond its tensors
 
 
 @dataclass(frozen=True)
 class Runtime:
     device: torch.device
-    memory_share: float = 1.0  # of the card, when several trials share one
+    memory_share: float = 1.0  # of the GPU, when several trials share one
 
     @classmethod
     def detect(cls, device: str | torch.device | None = None) -> "Runtime":
@@ -38,7 +38,7 @@ class Runtime:
 
     @property
     def compile_mode(self) -> str | None:
-        """For `torch.compile`. On a card it adds CUDA graphs: a small model's step is mostly launches."""
+        """For `torch.compile`. On a GPU it adds CUDA graphs: a small model's step is mostly launches."""
         return "reduce-overhead" if self.device.type == "cuda" else None
 
     @property
@@ -49,16 +49,16 @@ class Runtime:
         return 2**29
 
     def cap_memory(self) -> None:
-        """Ray only counts shares of a card; this makes a trial fail rather than take a neighbour's memory."""
+        """Ray only counts shares of a GPU; this makes a trial fail rather than take a neighbour's memory."""
         if self.device.type == "cuda":
             total = torch.cuda.get_device_properties(self.device).total_memory
             share = max(self.memory_share - CUDA_CONTEXT_BYTES / total, self.memory_share / 2)
             torch.cuda.set_per_process_memory_fraction(1.0 if self.memory_share >= 1 else share, self.device)
 
     def describe(self) -> dict[str, Any]:
-        on_card = self.device.type == "cuda"
+        on_gpu = self.device.type == "cuda"
         return {
-            "device": torch.cuda.get_device_name(self.device) if on_card else self.device.type,
+            "device": torch.cuda.get_device_name(self.device) if on_gpu else self.device.type,
             "threads": torch.get_num_threads(),
         }
 

@@ -9,14 +9,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from mi_ray.catalog import built_in_reports, built_in_sweeps
 from mi_ray.config.base import absolute_path
+from mi_ray.config.catalog import built_in_reports, built_in_sweeps
 from mi_ray.config.resolve import validated
-from mi_ray.driver import Run
 from mi_ray.errors import InputError, unknown
 from mi_ray.planning.space import Layer, Space
 from mi_ray.planning.sweep_file import read_sweep_file
 from mi_ray.plugins import resolve
+from mi_ray.running.driver import Run
 from mi_ray.store.manifest import Manifest
 from mi_ray.trainables import TRAINABLES
 from mi_ray.tune.launch import Launch

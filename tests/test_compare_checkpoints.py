@@ -18,11 +18,11 @@ from safetensors.torch import save_file
 from sklearn.datasets import load_digits
 
 import mi_ray
-from mi_ray.execution import execute
 from mi_ray.models import hub
 from mi_ray.models.small_cnn import SmallCNN
 from mi_ray.store.folder import ResultFolder
 from mi_ray.trial import TrialContext
+from mi_ray.tune.execution import execute
 from mi_ray.tune.launch import Launch
 
 GUIDE = Path(__file__).parents[1] / "docs" / "compare-checkpoints.md"

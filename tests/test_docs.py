@@ -15,7 +15,7 @@ from mi_ray.analysis import report
 from mi_ray.analysis.page import Page
 from mi_ray.config.encoder import EncoderConfig
 from mi_ray.models.build import build_encoder
-from mi_ray.models.export import encoder_to_bytes
+from mi_ray.training.stored_encoders import encoder_to_bytes
 from tests.sample_files import write_class_folders
 
 ROOT = Path(__file__).parents[1]

@@ -15,7 +15,7 @@ from mi_ray.bits.training import sample_rows, trained_game, weights_file
 from mi_ray.config.bit_trial import QUARTER, BitTrial
 from mi_ray.data.batches import ImageBatches
 from mi_ray.data.imageset import ImageSet
-from mi_ray.data.sources import open_images
+from mi_ray.data.opening import open_images
 from mi_ray.errors import InputError
 from mi_ray.training.loop import thinned
 from mi_ray.trial import Outcome, TrialContext

@@ -5,8 +5,8 @@ from typing import Any
 
 from mi_ray.config.encoder_trial import EncoderTrial
 from mi_ray.data.imageset import ImageSet
-from mi_ray.data.sources import open_images
-from mi_ray.measuring import measure_encoder, quick_score
+from mi_ray.data.opening import open_images
+from mi_ray.metrics.measuring import measure_encoder, quick_score
 from mi_ray.metrics.supervised_bounds import supervised_loss_bounds
 from mi_ray.mi.ceilings import batch_limit_bits
 from mi_ray.models.build import build_encoder
@@ -14,7 +14,7 @@ from mi_ray.models.encoder import Encoder
 from mi_ray.runtime import seeded
 from mi_ray.training.contrastive import ContrastiveTraining
 from mi_ray.training.loop import History, thinned
-from mi_ray.training.shelf import EncoderShelf
+from mi_ray.training.stored_encoders import EncoderStore
 from mi_ray.trial import Outcome, TrialContext
 
 
@@ -26,14 +26,14 @@ def _fresh_encoder(config: EncoderTrial, side: int, context: TrialContext, layer
 
 
 def _train(
-    config: EncoderTrial, data: ImageSet, context: TrialContext, shelf: EncoderShelf, kept_epochs: list[int]
+    config: EncoderTrial, data: ImageSet, context: TrialContext, store: EncoderStore, kept_epochs: list[int]
 ) -> dict[str, Any]:
     encoder = _fresh_encoder(config, data.side, context, layer=None)
     training = ContrastiveTraining(encoder, config, data, context.runtime)
 
     def after_epoch(epoch: int, _: History) -> None:
         if epoch in kept_epochs:
-            shelf.put(encoder, epoch)
+            store.put(encoder, epoch)
         if epoch < config.train.epochs:
             context.score_epoch(epoch, lambda: quick_score(encoder, data, config, context.runtime))
 
@@ -49,7 +49,7 @@ def _train(
     if context.storage is not None:
         summary["sample_pairs"] = f"samples/{context.shared_id}.png"
         context.storage.write(summary["sample_pairs"], training.sample_pairs())
-    shelf.put_summary(summary)
+    store.put_summary(summary)
     return summary
 
 
@@ -68,14 +68,14 @@ def _training_columns(config: EncoderTrial, summary: dict[str, Any], n_classes: 
 def run(config: EncoderTrial, context: TrialContext | None = None) -> Outcome:
     context = context or TrialContext()
     data, epochs, every = open_images(config.data), config.train.epochs, config.measure.every
-    shelf = EncoderShelf(context, config.shared_part().versions())
+    store = EncoderStore(context, config.shared_part().versions())
     measured_epochs = sorted({*range(0, epochs, every), epochs}) if every else [epochs]
     kept_epochs = [epoch for epoch in measured_epochs if epoch]
 
-    summary = shelf.summary() if epochs else None
-    reused = summary is not None and shelf.has(kept_epochs)
+    summary = store.summary() if epochs else None
+    reused = summary is not None and store.has(kept_epochs)
     if epochs and not reused:
-        summary = _train(config, data, context, shelf, kept_epochs)
+        summary = _train(config, data, context, store, kept_epochs)
 
     encoder = _fresh_encoder(config, data.side, context, config.encoder.layer)
 
@@ -85,7 +85,7 @@ def run(config: EncoderTrial, context: TrialContext | None = None) -> Outcome:
         if epoch < epochs and any(row["epoch"] == epoch for row in history):
             continue
         if epoch:
-            shelf.load_into(encoder, epoch)
+            store.load_into(encoder, epoch)
         measurement = measure_encoder(encoder, data, config, context.runtime, context.progress)
         history += [{"epoch": epoch, **row} for row in measurement.rows]
         if epoch < epochs and checkpoint.due():
@@ -103,7 +103,7 @@ def run(config: EncoderTrial, context: TrialContext | None = None) -> Outcome:
         outcome.artifacts |= {name: summary[name] for name in summary.keys() & {"sample_pairs"}}
         outcome.info |= {"precision": summary["precision"], "reused_encoder": reused}
     elif config.is_control:
-        shelf.put(encoder, 0)
+        store.put(encoder, 0)
     if context.storage is not None and (epochs or config.is_control):
-        outcome.artifacts["encoder"] = shelf.file(epochs)
+        outcome.artifacts["encoder"] = store.file(epochs)
     return outcome

@@ -6,20 +6,20 @@ from typing import Any
 
 from mi_ray.config.estimator_names import ESTIMATORS
 from mi_ray.config.estimator_trial import EstimatorTrial
-from mi_ray.data.known_mi.build import KnownMI, open_known_mi
-from mi_ray.data.known_mi.mapped import MappedPairs
-from mi_ray.data.known_mi.pairs import Pairs
-from mi_ray.mi.accuracy import level_accuracy, staircase_curve
+from mi_ray.known_mi.accuracy import level_accuracy, staircase_curve
+from mi_ray.known_mi.build import KnownMI, open_known_mi
+from mi_ray.known_mi.flows import FLOWS
+from mi_ray.known_mi.mapped import MappedPairs
+from mi_ray.known_mi.pairs import PairSource
+from mi_ray.known_mi.staircase import run_staircase
 from mi_ray.mi.registered import ceiling_bits, is_saturated
-from mi_ray.mi.staircase import climb
-from mi_ray.models.flows import FLOWS
 from mi_ray.runtime import seeded
 from mi_ray.trial import Outcome, TrialContext
 
 
 def _through_network(
     data: KnownMI, config: EstimatorTrial, context: TrialContext
-) -> tuple[Pairs, dict[str, Any]]:
+) -> tuple[PairSource, dict[str, Any]]:
     """The pairs that the estimator meets, and columns that describe the network."""
     pairs, device = data.pairs, context.runtime.device
     if config.through == "none":
@@ -29,7 +29,7 @@ def _through_network(
             shapes = dict.fromkeys((pairs.x_shape, pairs.y_shape))
             flows = {shape: FLOWS[config.through](shape).to(device) for shape in shapes}
             return MappedPairs(pairs, flows[pairs.x_shape], flows[pairs.y_shape], invertible=True), {}
-        from mi_ray.training.source_classifier import features_of, trained_encoder
+        from mi_ray.known_mi.source_classifier import features_of, trained_encoder
 
         encoder, accuracy = trained_encoder(config, data.exemplars[0], context)
         features = partial(features_of, encoder, context.runtime)
@@ -54,7 +54,7 @@ def run(config: EstimatorTrial, context: TrialContext | None = None) -> Outcome:
     data = open_known_mi(config.data, context.runtime.device, context.fingerprints.get("data"))
     data.pairs.truth(max(levels))  # refuses a level out of reach, before any training
     pairs, columns = _through_network(data, config, context)
-    estimates = climb(pairs, config, context)
+    estimates = run_staircase(pairs, config, context)
 
     columns |= {
         "kind": estimator.kind,

@@ -1,1 +1,3 @@
 """One module per question: each turns a study into report sections."""
+
+__all__: list[str] = []

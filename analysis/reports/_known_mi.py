@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from mi_ray.analysis.figures import GREY, colour, mean_and_spread, mean_line, short
 from mi_ray.analysis.findings import Interval, paired
-from mi_ray.analysis.page import Section, Table
+from mi_ray.analysis.page import PageSection, Table
 from mi_ray.analysis.study import Study
 from mi_ray.config.estimator_names import CRITIC_NAMES, ESTIMATOR_NAMES, ESTIMATORS, RUNAWAY_BITS
 
@@ -129,7 +129,7 @@ def estimator_lines(axes: Axes, frame: pd.DataFrame, x: str) -> None:
     axes.set_ylabel("estimate (bits)")
 
 
-def accuracy_section(frame: pd.DataFrame, settings: dict[str, str]) -> Section:
+def accuracy_section(frame: pd.DataFrame, settings: dict[str, str]) -> PageSection:
     """Bias, variance and MSE for each case. `settings` maps further columns to their headings."""
     keys = {"domain": "data", **settings, "variant": "other settings", "estimator": "estimator"}
     keys = {key: heading for key, heading in keys.items() if (frame[key] != "").any()}
@@ -154,4 +154,4 @@ def accuracy_section(frame: pd.DataFrame, settings: dict[str, str]) -> Section:
         "level's last quarter. Bias, variance and mean squared error take all its steps, as the authors' "
         "logs do."
     )
-    return Section("Bias, variance and MSE", [Table(pd.DataFrame(lines), caption, "accuracy")])
+    return PageSection("Bias, variance and MSE", [Table(pd.DataFrame(lines), caption, "accuracy")])

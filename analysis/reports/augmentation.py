@@ -6,7 +6,7 @@ from mi_ray.analysis import figures
 from mi_ray.analysis.encoder_sections import all_settings, control_line, curves, sample_pairs
 from mi_ray.analysis.encoders import METHOD, Encoders, listed, title
 from mi_ray.analysis.findings import ACCURACY_MARGIN, Finding, Interval, judge, paired
-from mi_ray.analysis.page import Block, Page, Plot, Section, Table
+from mi_ray.analysis.page import Block, Page, PageSection, Plot, Table
 from mi_ray.analysis.study import Study
 
 BACKGROUND = (
@@ -91,7 +91,7 @@ def build(study: Study) -> Page:
                 )
                 caption = "The inner strength and the end are each chosen on validation images."
                 blocks: list[Block] = [_plot(encoders, rows, axis, suffix), Table(table, caption)]
-                page.sections.append(Section(f"{name.capitalize()}{suffix}", blocks))
+                page.sections.append(PageSection(f"{name.capitalize()}{suffix}", blocks))
     if any(finding.verdict == "supported" for finding in page.findings):
         page.answer.append("So a peak is not specific to the task that the augmentation bears on.")
     elif page.findings and all(finding.verdict == "contradicted" for finding in page.findings):

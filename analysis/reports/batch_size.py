@@ -7,7 +7,7 @@ from mi_ray.analysis import figures
 from mi_ray.analysis.encoder_sections import all_settings, control_line, curves
 from mi_ray.analysis.encoders import METHOD, Encoders, title
 from mi_ray.analysis.findings import ACCURACY_MARGIN, BITS_MARGIN, Finding, by_seed, paired
-from mi_ray.analysis.page import Block, Page, Plot, Section
+from mi_ray.analysis.page import Block, Page, PageSection, Plot
 from mi_ray.analysis.study import Study
 
 BATCH = "train.batch_size"
@@ -112,5 +112,5 @@ def build(study: Study) -> Page:
         )
         page.findings += findings
         blocks.append(_plot(encoders, rows, suffix))
-    page.sections = [Section("Batch size", blocks), curves(encoders), all_settings(encoders)]
+    page.sections = [PageSection("Batch size", blocks), curves(encoders), all_settings(encoders)]
     return page

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from mi_ray.analysis.findings import ACCURACY_MARGIN, BITS_MARGIN, Finding, by_seed, judge, paired
-from mi_ray.analysis.page import Block, Notice, Page, Plot, Section, Table
+from mi_ray.analysis.page import Block, Notice, Page, PageSection, Plot, Table
 from mi_ray.analysis.reports import _bit_figures as figures
 from mi_ray.analysis.reports import _bit_tables as tables
 from mi_ray.analysis.study import Study
@@ -149,7 +149,7 @@ def _scope(trials: pd.DataFrame, kept: pd.DataFrame, studied: pd.DataFrame) -> s
 
 def _masking_section(
     studied: pd.DataFrame, kept: pd.DataFrame, leads: pd.DataFrame, keys: list[str]
-) -> Section:
+) -> PageSection:
     quarter = studied[studied["mask_fraction"] == QUARTER]
     blocks: list[Block] = [
         "Every mask plays the same games. With all bits masked, the distinguisher can only guess.",
@@ -182,14 +182,14 @@ def _masking_section(
         )
         figure = figures.change_against_distance(quarter[~quarter["in_distribution"]])
         blocks.append(Plot("change_against_distance", figure, caption))
-    return Section("Masking", blocks)
+    return PageSection("Masking", blocks)
 
 
-def _class_section(studied: pd.DataFrame) -> Section:
+def _class_section(studied: pd.DataFrame) -> PageSection:
     title = "Where the class information sits"
     rows = studied.dropna(subset="mi_class_bits") if "mi_class_bits" in studied else studied.iloc[:0]
     if rows.empty:
-        return Section(title, [])
+        return PageSection(title, [])
     readings = {
         "supported": "so the high-entropy bits hold more of it",
         "contradicted": f"so the high-entropy bits hold no more than {BITS_MARGIN:g} bits more of it",
@@ -215,10 +215,10 @@ def _class_section(studied: pd.DataFrame) -> Section:
         blocks.append(
             Notice(f"{saturated} of {len(rows)} estimates sit at their ceiling, which hides differences.")
         )
-    return Section(title, blocks)
+    return PageSection(title, blocks)
 
 
-def _game_section(kept: pd.DataFrame, keys: list[str]) -> Section:
+def _game_section(kept: pd.DataFrame, keys: list[str]) -> PageSection:
     familiar, unmasked = _familiar(kept), kept[kept["strategy"] == "none"]
     blocks: list[Block] = [
         "The ceiling is what a perfect distinguisher would win of the same games: it can only guess among "
@@ -231,10 +231,10 @@ def _game_section(kept: pd.DataFrame, keys: list[str]) -> Section:
             f"Accuracy on training and test images, both without augmentation or noise (Fig. 10). {BANDS}",
         ),
     ]
-    return Section("The game without masks", blocks)
+    return PageSection("The game without masks", blocks)
 
 
-def _entropy_section(entropies: pd.DataFrame, kept: pd.DataFrame) -> Section:
+def _entropy_section(entropies: pd.DataFrame, kept: pd.DataFrame) -> PageSection:
     shares = (entropies["entropy_bits"] < 0.8).groupby(entropies["code_length"]).mean()
     listing = ", ".join(f"{share:.0%} at {length} bits" for length, share in shares.items())
     caption = f"Each code's bits, sorted by entropy on validation images (Fig. 9). {BANDS}"
@@ -246,12 +246,12 @@ def _entropy_section(entropies: pd.DataFrame, kept: pd.DataFrame) -> Section:
         Plot("entropy_percentiles", figures.entropy_percentiles(entropies), caption),
         Plot("win_probability", figures.theory(sorted(set(kept["k"]))), theory),
     ]
-    return Section("Entropy of the bits", blocks)
+    return PageSection("Entropy of the bits", blocks)
 
 
-def _convergence_section(trials: pd.DataFrame, losses: pd.DataFrame, keys: list[str]) -> Section:
+def _convergence_section(trials: pd.DataFrame, losses: pd.DataFrame, keys: list[str]) -> PageSection:
     blocks: list[Block] = [Plot("training_loss", figures.learning_curves(losses), f"Training loss. {BANDS}")]
     if len(failed := trials[~trials["converged"]]):
         caption = "Trials that did not converge. They stay in results.csv; `convergence` sets the rule."
         blocks.append(Table(tables.unconverged(failed, keys), caption, "not_converged"))
-    return Section("Convergence", blocks)
+    return PageSection("Convergence", blocks)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from mi_ray.analysis.figures import panels, shared_legend, value_ticks
 from mi_ray.analysis.findings import BITS_MARGIN, Finding, Rule
-from mi_ray.analysis.page import Page, Plot, Section
+from mi_ray.analysis.page import Page, PageSection, Plot
 from mi_ray.analysis.reports import _known_mi as known_mi
 from mi_ray.analysis.reports._known_mi import DOMAINS, SAME_BITS
 from mi_ray.analysis.study import Study
@@ -85,7 +85,7 @@ def build(study: Study) -> Page:
             values = {"factor": factor.label, "data": on, "values": f"{ends[0]:g} → {ends[1]:g}"}
             lines.append(values | {"error (bits)": " → ".join(errors)})
         if len(varied):
-            page.sections.append(Section(factor.name.capitalize(), [_plot(factor, varied)]))
+            page.sections.append(PageSection(factor.name.capitalize(), [_plot(factor, varied)]))
     if not lines:
         page.answer.append("No factor has two values among the finished trials, so none can be compared.")
     page.answer.append(known_mi.divergence(frame))

@@ -4,7 +4,7 @@ import pandas as pd
 
 from mi_ray.analysis.figures import GREY, colour, panels, shared_legend
 from mi_ray.analysis.findings import BITS_MARGIN, Finding, Interval, Rule
-from mi_ray.analysis.page import Block, Page, Plot, Section, Table
+from mi_ray.analysis.page import Block, Page, PageSection, Plot, Table
 from mi_ray.analysis.reports import _known_mi as known_mi
 from mi_ray.analysis.reports._known_mi import DOMAINS, NAMES, SAME_BITS, more_error, where
 from mi_ray.analysis.study import Study
@@ -26,10 +26,10 @@ def build(study: Study) -> Page:
         answer=[*_best(frame), *_ceilings(frame), known_mi.divergence(frame)],
         findings=_findings(frame),
         sections=[
-            Section(
+            PageSection(
                 "Errors", [Table(errors, f"Bits, averaged over levels and seeds. {known_mi.ERROR}", "errors")]
             ),
-            Section("Staircases", staircases),
+            PageSection("Staircases", staircases),
             known_mi.accuracy_section(frame, {"critic": "critic"}),
         ],
         summary=errors,

@@ -6,7 +6,7 @@ from mi_ray.analysis import figures
 from mi_ray.analysis.encoder_sections import curves, sample_pairs
 from mi_ray.analysis.encoders import METHOD, Encoders, listed
 from mi_ray.analysis.findings import ACCURACY_MARGIN, BITS_MARGIN, Finding, Interval, by_seed, paired
-from mi_ray.analysis.page import Block, Page, Plot, Section, Table
+from mi_ray.analysis.page import Block, Page, PageSection, Plot, Table
 from mi_ray.analysis.study import Study
 
 BACKGROUND = (
@@ -152,5 +152,5 @@ def build(study: Study) -> Page:
         "This run cannot tell: that takes an encoder trained on one task and measured on another, and the "
         f"finished trials have the task{'s' * (len(encoders.tasks) > 1)} {listed(encoders.tasks)} and no such pair."
     ]
-    page.sections = [sample_pairs(encoders), Section("What each encoder holds", blocks), curves(encoders)]
+    page.sections = [sample_pairs(encoders), PageSection("What each encoder holds", blocks), curves(encoders)]
     return page

@@ -6,7 +6,7 @@ from mi_ray.analysis import figures
 from mi_ray.analysis.encoder_sections import all_settings, control_line, curves, sample_pairs
 from mi_ray.analysis.encoders import METHOD, Encoders, title
 from mi_ray.analysis.findings import ACCURACY_MARGIN, Finding, paired
-from mi_ray.analysis.page import Page, Plot, Section
+from mi_ray.analysis.page import Page, PageSection, Plot
 from mi_ray.analysis.study import Study
 
 BACKGROUND = (
@@ -87,6 +87,6 @@ def build(study: Study) -> Page:
             f"By accuracy{suffix}, with same-class MI in brackets: {', '.join(ranked)}.{untrained}"
         )
         page.findings += encoders.doubted(rows, _findings(encoders, rows, suffix))
-        page.sections.append(Section(f"Each loss{suffix}", [_plot(encoders, rows, suffix)]))
+        page.sections.append(PageSection(f"Each loss{suffix}", [_plot(encoders, rows, suffix)]))
     page.sections += [curves(encoders), all_settings(encoders)]
     return page

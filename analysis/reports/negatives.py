@@ -6,7 +6,7 @@ from mi_ray.analysis import figures
 from mi_ray.analysis.encoder_sections import all_settings, curves
 from mi_ray.analysis.encoders import METHOD, Encoders
 from mi_ray.analysis.findings import ACCURACY_MARGIN, Finding, paired
-from mi_ray.analysis.page import Page, Plot, Section, Table
+from mi_ray.analysis.page import Page, PageSection, Plot, Table
 from mi_ray.analysis.study import Study
 
 BACKGROUND = (
@@ -120,6 +120,6 @@ def build(study: Study) -> Page:
         page.findings += encoders.doubted(baseline, _findings(others, baseline, suffix))
         table = Table(gains, "Accuracy minus the baseline's, in points, on each task.", f"gains{suffix}")
         plot = _plot(others, baseline, -trained_gain.mean, suffix)
-        page.sections.append(Section(f"Gain over the baseline{suffix}", [plot, table]))
+        page.sections.append(PageSection(f"Gain over the baseline{suffix}", [plot, table]))
     page.sections += [curves(encoders), all_settings(encoders)]
     return page

@@ -8,7 +8,7 @@ from mi_ray.analysis.encoder_sections import curves
 from mi_ray.analysis.encoders import METHOD, Encoders, title
 from mi_ray.analysis.metric_claim import metric_findings, shared_probe
 from mi_ray.analysis.metric_sections import rank, ranking_blocks, scatter
-from mi_ray.analysis.page import Block, Page, Section, Table
+from mi_ray.analysis.page import Block, Page, PageSection, Table
 from mi_ray.analysis.study import Study
 
 BACKGROUND = (
@@ -45,7 +45,7 @@ def build(study: Study) -> Page:
             if ranking := rank(encoders, group):
                 blocks += [f"Among {label}:", *ranking_blocks(ranking, label)]
                 page.answer.append(f"Among {label}: {ranking.verdict.text}")
-        page.sections.append(Section(f"Metrics against accuracy{suffix}", blocks))
+        page.sections.append(PageSection(f"Metrics against accuracy{suffix}", blocks))
     if not groups or max(rows["setting"].nunique() for rows in groups) < 3:
         page.answer.append("A ranking of the metrics needs at least three encoders with trained weights.")
     page.answer += shared_probe(encoders.trained)

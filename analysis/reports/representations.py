@@ -4,7 +4,7 @@ import pandas as pd
 
 from mi_ray.analysis.figures import panels, shared_legend, short
 from mi_ray.analysis.findings import BITS_MARGIN, Finding, Interval, Rule
-from mi_ray.analysis.page import Page, Plot, Section
+from mi_ray.analysis.page import Page, PageSection, Plot
 from mi_ray.analysis.reports import _known_mi as known_mi
 from mi_ray.analysis.reports._known_mi import DOMAINS, SAME_BITS, more_error, where
 from mi_ray.analysis.study import Study
@@ -37,7 +37,7 @@ def build(study: Study) -> Page:
         page.answer.append(f"On {on}, the mean error in bits is: {listing}.{_accuracy(rows)}")
         page.findings += _findings(rows, on, has_nuisance=bool(nuisance))
         plot = _plot(rows, on, f"{domain}_nuisance_{nuisance:g}" if nuisance else str(domain))
-        page.sections.append(Section(on[0].upper() + on[1:], [plot]))
+        page.sections.append(PageSection(on[0].upper() + on[1:], [plot]))
         lines += [
             {"data": on, "input": name, "error (bits)": f"{error:.2f}"} for name, error in errors.items()
         ]

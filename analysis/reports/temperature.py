@@ -6,7 +6,7 @@ from mi_ray.analysis.encoder_sections import all_settings, axis_effects, curves
 from mi_ray.analysis.encoders import METHOD, Encoders, title
 from mi_ray.analysis.metric_claim import metric_findings, shared_probe
 from mi_ray.analysis.metric_sections import rank, ranking_blocks, scatter
-from mi_ray.analysis.page import Block, Page, Section, Table
+from mi_ray.analysis.page import Block, Page, PageSection, Table
 from mi_ray.analysis.stats.ranking import Ranking
 from mi_ray.analysis.study import Study
 
@@ -71,8 +71,8 @@ def build(study: Study) -> Page:
                 page.answer.append(
                     f"Among {label}, {_leaders(ranking)}. Its lead over the next metric {lead}."
                 )
-        page.sections += [Section(f"Metrics against accuracy{suffix}", blocks)]
-        page.sections += [Section(f"Bounds on the supervised loss{suffix}", _bounds(rows))]
+        page.sections += [PageSection(f"Metrics against accuracy{suffix}", blocks)]
+        page.sections += [PageSection(f"Bounds on the supervised loss{suffix}", _bounds(rows))]
     page.answer += shared_probe(encoders.trained) if page.answer else []
     page.answer = page.answer or [
         "This run cannot tell: a ranking needs at least three settings of one loss."

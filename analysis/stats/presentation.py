@@ -5,13 +5,13 @@ from typing import Any
 
 import pandas as pd
 
+from mi_ray.analysis.stats.given_tables import RankedTable
 from mi_ray.analysis.stats.ranking import Ranking
-from mi_ray.analysis.stats.sources import Section
 
 _SYMBOLS = {"pearson": "Pearson r", "kendall": "Kendall τ-b", "spearman": "Spearman ρ"}
 
 
-def records(sections: Sequence[Section]) -> list[dict[str, Any]]:
+def records(sections: Sequence[RankedTable]) -> list[dict[str, Any]]:
     """One record a metric and section, with its groups nested. Undefined values are None."""
     found = []
     for section in sections:
@@ -33,7 +33,7 @@ def records(sections: Sequence[Section]) -> list[dict[str, Any]]:
     return found
 
 
-def flat_table(sections: Sequence[Section]) -> pd.DataFrame:
+def flat_table(sections: Sequence[RankedTable]) -> pd.DataFrame:
     """The records as one table, in which each group is a row of its own."""
     rows = []
     for record in records(sections):
@@ -43,7 +43,7 @@ def flat_table(sections: Sequence[Section]) -> pd.DataFrame:
     return pd.DataFrame(rows, dtype=object)
 
 
-def readable_tables(section: Section) -> Iterator[tuple[str, pd.DataFrame]]:
+def readable_tables(section: RankedTable) -> Iterator[tuple[str, pd.DataFrame]]:
     """Each table of a section, with its caption."""
     ranking = section.ranking
     yield f"{section.title}: correlation with {ranking.target} [95% interval]", readable_ranking(ranking)

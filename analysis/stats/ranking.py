@@ -18,7 +18,7 @@ from mi_ray.analysis.stats.correlation import (
 )
 from mi_ray.analysis.stats.groups import compare_groups
 from mi_ray.analysis.stats.intervals import MIN_POINTS_TO_COMPARE, kendall_gap
-from mi_ray.analysis.stats.verdict import Verdict, contenders, judge
+from mi_ray.analysis.stats.verdict import RankingVerdict, contenders, judge
 from mi_ray.tables.table import find_column
 
 _COLUMNS = ["metric", "n", "n_rows", *STATISTICS, "regret", "direction", "direction_known"]
@@ -38,7 +38,7 @@ class Ranking:
 
     target: str
     table: pd.DataFrame
-    verdict: Verdict
+    verdict: RankingVerdict
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     groups: pd.DataFrame | None = None
@@ -147,7 +147,7 @@ def _verdict(
     values: dict[str, np.ndarray],
     y: np.ndarray,
     clusters: np.ndarray | None,
-) -> Verdict:
+) -> RankingVerdict:
     directions = table.set_index("metric")["direction"]
     leaders = [directions[name] * values[name] for name in contenders(table)]
     if len(leaders) < 2:

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.speed import rows, whole_sweeps
 from benchmarks.speed.race import Options
-from mi_ray.execution import keep_freed_memory
+from mi_ray.tune.execution import keep_freed_memory
 
 # name -> the row, and whether bfloat16 changes it (features and measures are always float32)
 ROWS = {

@@ -14,7 +14,7 @@ from benchmarks.speed.race import Options, quality, timed
 from benchmarks.speed.rows import step_of, training_of, trial
 from mi_ray import Sweep
 from mi_ray.config.data import DataConfig
-from mi_ray.data.sources import open_images
+from mi_ray.data.opening import open_images
 from mi_ray.models.build import build_encoder
 from mi_ray.models.heads import projection_head
 from mi_ray.runtime import Runtime

@@ -11,7 +11,7 @@ from mi_ray.bits.play import Encoded, Score, draw_groups, play
 from mi_ray.bits.theory import codeword_win_probability, win_probability
 from mi_ray.config.bit_trial import QUARTER, BitTrial
 from mi_ray.config.measures import CriticConfig
-from mi_ray.mi.same_class import class_mi_of_items
+from mi_ray.metrics.same_class import class_mi_of_items
 from mi_ray.tables.values import as_labels, as_matrix
 
 # Streams of random numbers. They depend on the seed alone, so a seed's trials meet the same images.

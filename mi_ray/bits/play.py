@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.special import stdtrit
 from torch import Tensor
 
 from mi_ray.bits.game import Game
 from mi_ray.data.batches import ImageBatches
-from mi_ray.metrics.features import wilson
+from mi_ray.intervals import t_reach, wilson
 
 # At a time: (on a CPU, whose cache they then fit; on an accelerator).
 PIXELS, TOKENS = (2**15, 2**19), (2**10, 2**16)
@@ -85,5 +84,5 @@ def _interval(shares: np.ndarray, k: int, images: int) -> tuple[float, float]:
         return 0.0, 1.0
     mean, variance = float(shares.mean()), float(shares.var(ddof=1))
     games = independent * (min(k, mean * (1 - mean) / variance) if variance > 0 else k)
-    low, high = wilson(mean, games, stdtrit(independent - 1, 0.975))
+    low, high = wilson(mean, games, t_reach(1, independent))
     return max(0.0, low), min(1.0, high)

@@ -1,1 +1,3 @@
 """The `mi-ray` command. Each command imports what it needs when it runs, so that help is quick."""
+
+__all__: list[str] = []

@@ -41,8 +41,8 @@ def compare(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON list.")] = False,
 ) -> None:
     """Rank encoders on your images, with an interval on each difference from the best."""
-    from mi_ray import comparison
     from mi_ray.cli.settings import parse_set
+    from mi_ray.evaluation import comparison
 
     table = comparison.compare(
         [*(encoders or ()), *(more or ())],

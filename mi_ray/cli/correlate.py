@@ -13,7 +13,7 @@ from mi_ray.errors import InputError
 from mi_ray.text import for_json
 
 if TYPE_CHECKING:
-    from mi_ray.analysis.stats.sources import Section
+    from mi_ray.analysis.stats.given_tables import RankedTable
 
 logger = logging.getLogger("mi_ray")
 
@@ -52,8 +52,8 @@ def correlate(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the result here.")] = None,
 ) -> None:
     """Rank metrics by how well they predict a target such as accuracy."""
+    from mi_ray.analysis.stats.given_tables import analyse, table_file
     from mi_ray.analysis.stats.presentation import records
-    from mi_ray.analysis.stats.sources import analyse, table_file
 
     if out:
         form = form or _SUFFIXES.get(out.suffix.lower()) or (Format.json if as_json else None)
@@ -82,7 +82,7 @@ def correlate(
         _print(sections)
 
 
-def _print(sections: list["Section"]) -> None:
+def _print(sections: list["RankedTable"]) -> None:
     from mi_ray.analysis.stats.presentation import readable_tables
 
     for section in sections:
@@ -96,7 +96,7 @@ def _print(sections: list["Section"]) -> None:
             print()
 
 
-def _document(sections: list["Section"], form: Format) -> str:
+def _document(sections: list["RankedTable"], form: Format) -> str:
     from mi_ray.analysis.stats.presentation import flat_table, readable_tables, records
     from mi_ray.tables import writing
 

@@ -94,7 +94,7 @@ def _split_labels(features: Any, source: str, spec: str) -> tuple[Any, Any]:
 
 
 def _add_class_mi(report: dict[str, Any], features: Any, labels: Any, seed: int) -> None:
-    from mi_ray.mi.same_class import class_mi
+    from mi_ray.metrics.same_class import class_mi
 
     keys = {"mi_class_bits": "mi_bits", "mi_class_low_bits": "low_bits", "mi_class_high_bits": "high_bits"}
     keys |= {"mi_class_ceiling_bits": "ceiling_bits", "mi_class_saturated": "saturated"}

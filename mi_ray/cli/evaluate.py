@@ -42,9 +42,9 @@ def evaluate(
 
     settings = parse_set(assignments)
     _refuse_mistyped_name(encoder)
-    from mi_ray import evaluation
+    from mi_ray.evaluation import one_encoder
 
-    result = evaluation.evaluate(
+    result = one_encoder.evaluate(
         encoder, data, weights=weights, prefix=prefix, layer=layer, settings=settings, device=device
     )
     if as_json:

@@ -16,7 +16,7 @@ def export_encoder(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE if it exists.")] = False,
 ) -> None:
     """Save a trial's encoder as safetensors, for timm or mi_ray.load_encoder."""
-    from mi_ray.models.trials import read_trial
+    from mi_ray.evaluation.stored_trials import read_trial
     from mi_ray.store.storage import LocalStorage
 
     if out.suffix != ".safetensors":

@@ -14,13 +14,13 @@ from mi_ray.errors import InputError
 if TYPE_CHECKING:
     from mi_ray.analysis.report import Report
 
-Folder = Annotated[str, typer.Argument(metavar="DIR", help="A result folder.")]
+FolderArgument = Annotated[str, typer.Argument(metavar="DIR", help="A result folder.")]
 STATUSES = ("done", "running", "failed", "missing")
 LISTED = 40
 
 
 def status(
-    folder: Folder, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
+    folder: FolderArgument, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False
 ) -> None:
     """Count a sweep's trials: done, running, failed, missing."""
     from mi_ray.store.folder import ResultFolder
@@ -58,7 +58,7 @@ def print_report(report: "Report") -> None:
     print_text(f"\nReport: {report.path}")
 
 
-def report(folder: Folder) -> None:
+def report(folder: FolderArgument) -> None:
     """Rebuild the tables, figures and report from the stored trials."""
     from mi_ray.store.folder import ResultFolder
 
@@ -70,7 +70,7 @@ def report(folder: Folder) -> None:
 
 
 def export(
-    folder: Folder,
+    folder: FolderArgument,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE.zip", help="Default: the folder's name + .zip.")
     ] = None,

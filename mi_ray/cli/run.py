@@ -11,7 +11,7 @@ from mi_ray.cli.output import print_table, print_text
 from mi_ray.cli.results import print_report
 
 if TYPE_CHECKING:
-    from mi_ray.driver import Run
+    from mi_ray.running.driver import Run
 
 
 def run(
@@ -39,7 +39,7 @@ def run(
     cpus_per_trial: Annotated[float | None, typer.Option(metavar="N", help="Default 1.")] = None,
     gpus_per_trial: Annotated[
         float | None,
-        typer.Option(metavar="F", help="0.25 puts four trials on a card. Default: chosen to fit."),
+        typer.Option(metavar="F", help="0.25 puts four trials on a GPU. Default: chosen to fit."),
     ] = None,
     no_dashboard: Annotated[
         bool, typer.Option("--no-dashboard", help="Do not start Ray's dashboard.")
@@ -96,6 +96,6 @@ def _print_plan(planned: "Run") -> None:
     launch, jobs = planned.launch, search.corners if search else planned.jobs
     need = max(job.gpu_gib for job in jobs)
     gpus = f"{launch.gpus_per_trial:g} GPU" if launch.gpus_per_trial is not None else None
-    gpus = gpus or f"where there are GPUs, a share of a card that holds about {need:.1f} GiB"
+    gpus = gpus or f"where there are GPUs, a share of a GPU that holds about {need:.1f} GiB"
     print_text(f"Resources for each trial: {launch.cpus_per_trial or 1:g} CPU; {gpus}.")
     print_text(f"Results go to {planned.folder.location}")

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from mi_ray.catalog import built_in_sweeps
 from mi_ray.cli.output import print_table, print_text
+from mi_ray.config.catalog import built_in_sweeps
 from mi_ray.errors import InputError
 
 

@@ -13,13 +13,13 @@ DATA_SOURCES = {
     "photos": "mi_ray.data.samples:open_photos",
     "digits": "mi_ray.data.samples:open_digits",
     "noise": "mi_ray.data.samples:open_noise",
-    "images": "mi_ray.data.own_images:open_own_images",
-    "cifar10": "mi_ray.data.public:open_cifar10",
-    "cifar100": "mi_ray.data.public:open_cifar100",
-    "mnist": "mi_ray.data.public:open_mnist",
-    "imagenet100": "mi_ray.data.public:open_imagenet100",
-    "imagenet": "mi_ray.data.public:open_imagenet",
-    "prepared": "mi_ray.data.cache:open_prepared",
+    "images": "mi_ray.data.readers.own_images:open_own_images",
+    "cifar10": "mi_ray.data.readers.public:open_cifar10",
+    "cifar100": "mi_ray.data.readers.public:open_cifar100",
+    "mnist": "mi_ray.data.readers.public:open_mnist",
+    "imagenet100": "mi_ray.data.readers.public:open_imagenet100",
+    "imagenet": "mi_ray.data.readers.public:open_imagenet",
+    "prepared": "mi_ray.data.cache.building:open_prepared",
 }
 GENERATED = ("cdp", "photos", "digits", "noise")
 

@@ -1,1 +1,3 @@
 """Image sets, batches and augmentation."""
+
+__all__: list[str] = []

@@ -22,7 +22,7 @@ class ImageBatches:
 
     @property
     def index_device(self) -> torch.device:
-        """Where to draw indices, so that using them never waits for the card."""
+        """Where to draw indices, so that using them never waits for the GPU."""
         return torch.device("cpu") if self._resident is None else self.device
 
     def __getitem__(self, indices: Tensor) -> Tensor:

@@ -10,11 +10,11 @@ import numpy as np
 
 from mi_ray.config.data import DataConfig
 from mi_ray.data import samples
-from mi_ray.data.cache import cached, file_stamps
-from mi_ray.data.entry import ImageWriter
-from mi_ray.data.idx import read_mnist, require_mnist
+from mi_ray.data.cache.building import cached, file_stamps
+from mi_ray.data.cache.entry import ImageWriter
 from mi_ray.data.imageset import SPLITS, ImageSet
-from mi_ray.data.sources import open_images
+from mi_ray.data.opening import open_images
+from mi_ray.data.readers.idx import read_mnist, require_mnist
 from mi_ray.data.splits import FRACTIONS, stratified_split
 from mi_ray.errors import InputError
 

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from mi_ray.config.data import DataConfig
-from mi_ray.data.cache import cached, file_stamps
-from mi_ray.data.entry import ImageWriter
+from mi_ray.data.cache.building import cached, file_stamps
+from mi_ray.data.cache.entry import ImageWriter
 from mi_ray.data.imageset import SPLITS, ImageSet
 from mi_ray.data.splits import FRACTIONS, stratified_split
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from mi_ray.config.data import GENERATED, DataConfig
-from mi_ray.data.decoding import LARGEST_OWN_SIDE
 from mi_ray.data.imageset import ImageSet
+from mi_ray.data.readers.decoding import LARGEST_OWN_SIDE
 
 CHEAP_SIDE = 128  # up to here, small images may as well be cached enlarged
 

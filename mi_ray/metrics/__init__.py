@@ -1,1 +1,5 @@
 """Measures of frozen features."""
+
+from lazy_loader import attach
+
+__getattr__, __dir__, __all__ = attach(__name__, submod_attrs={"same_class": ["class_mi"]})

@@ -1,6 +1,5 @@
 """A frozen encoder's features: computed once, and shared by all measures."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -37,13 +36,6 @@ def unit_length(rows: Tensor) -> Tensor:
     """Rows of length 1 at any scale; a zero row stays zero."""
     scaled = rows / rows.abs().amax(-1, keepdim=True).clamp(min=torch.finfo(rows.dtype).tiny)
     return torch.nn.functional.normalize(scaled.float(), dim=-1)
-
-
-def wilson(share: float, count: float, critical: float = 1.96) -> tuple[float, float]:
-    """Wilson's interval for a proportion; 95% unless another critical value is given."""
-    extra = critical**2 / count
-    half = math.sqrt(extra * share * (1 - share) + extra**2 / 4)
-    return (share + extra / 2 - half) / (1 + extra), (share + extra / 2 + half) / (1 + extra)
 
 
 def _no_views(split: str) -> Tensor:

@@ -5,10 +5,10 @@ from typing import Any
 from mi_ray.data.imageset import SPLITS
 from mi_ray.errors import InputError
 from mi_ray.metrics.features import Features
+from mi_ray.metrics.same_class import class_mi_of_task
 from mi_ray.mi.paired import paired_mi
 from mi_ray.mi.pairs import ViewPairs
 from mi_ray.mi.result import MIEstimate
-from mi_ray.mi.same_class import class_mi_of_task
 
 
 def _columns(name: str, estimate: MIEstimate) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from scipy import optimize, stats
 
-LEVEL = 0.95
+from mi_ray.intervals import LEVEL
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mi_ray.metrics.features import CHUNK, Features, wilson
+from mi_ray.intervals import wilson
+from mi_ray.metrics.features import CHUNK, Features
 from mi_ray.metrics.logistic import PrincipalAxes, fit_logistic, fit_on_validation
 
 LOW_SHOT_DRAWS = 5

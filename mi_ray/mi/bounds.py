@@ -92,12 +92,12 @@ class Bound:
     climbs: Callable[[Tensor], Tensor] | None  # None for MINE, whose objective has a memory
     kind: Kind
 
-    def objective(self) -> "Objective":
+    def objective(self) -> "BoundObjective":
         """A new one for each critic."""
-        return Objective(self)
+        return BoundObjective(self)
 
 
-class Objective(nn.Module):
+class BoundObjective(nn.Module):
     """scores -> (the value to climb, the estimate), as `fit_critic` wants them."""
 
     log_average: Tensor

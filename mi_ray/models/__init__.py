@@ -1,1 +1,3 @@
 """Encoders and heads."""
+
+__all__: list[str] = []

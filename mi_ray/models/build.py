@@ -8,7 +8,7 @@ from torch import nn
 from mi_ray.config.encoder import EncoderConfig
 from mi_ray.errors import InputError
 from mi_ray.models import architectures, hugging_face, recognition
-from mi_ray.models.checkpoint_keys import Checkpoint, load_backbone
+from mi_ray.models.checkpoint_keys import CheckpointTensors, load_backbone
 from mi_ray.models.encoder import Encoder
 from mi_ray.models.hub import Published
 from mi_ray.models.identity import check_encoder, checkpoint_of, published
@@ -80,11 +80,11 @@ def _published(source: Published, config: EncoderConfig) -> _Parts:
         file = source.file("model.safetensors", "pytorch_model.bin")
         if file is None:
             raise InputError(f"{config.name} has no model.safetensors. Give its weights as encoder.weights.")
-        load_backbone(parts.backbone, recipe.architecture, Checkpoint.read(file), None)
+        load_backbone(parts.backbone, recipe.architecture, CheckpointTensors.read(file), None)
     return parts
 
 
-def _fill(parts: _Parts, checkpoint: Checkpoint, wanted: str | None, mend: str = "") -> _Parts:
+def _fill(parts: _Parts, checkpoint: CheckpointTensors, wanted: str | None, mend: str = "") -> _Parts:
     prefix = load_backbone(parts.backbone, parts.recipe.architecture, checkpoint, wanted, mend)
     return replace(parts, weights=checkpoint.path.name + (f":{prefix.rstrip('.')}" if prefix else ""))
 
@@ -103,11 +103,11 @@ def _our_file(file: Path, header: Header, config: EncoderConfig) -> _Parts:
             f"{file} holds a {recipe.architecture}, not a {config.name}. Name the file as the encoder."
         )
     parts = replace(_create(recipe, config), preprocessing=header.preprocessing, layer=header.layer)
-    return _fill(parts, Checkpoint.read(file), config.prefix)
+    return _fill(parts, CheckpointTensors.read(file), config.prefix)
 
 
 def _other_file(file: Path, config: EncoderConfig, side: int) -> _Parts:
-    checkpoint, wanted = Checkpoint.read(file), config.prefix
+    checkpoint, wanted = CheckpointTensors.read(file), config.prefix
     recipe = None if isinstance(config.name, Path) else architectures.recipe_for(config.name)
     prefixes, seen, notes = recognition.known_prefixes(checkpoint), None, list[str]()
     if prefixes and (recipe is None or recipe.library == "timm"):
@@ -142,7 +142,7 @@ def build_encoder(config: EncoderConfig, side: int) -> Encoder:
         parts = _our_file(file, header, config)
     elif source := published(config):
         parts = _published(source, config)
-        parts = _fill(parts, Checkpoint.read(file), config.prefix) if file else parts
+        parts = _fill(parts, CheckpointTensors.read(file), config.prefix) if file else parts
     elif file:
         parts = _other_file(file, config, side)
     else:

@@ -50,13 +50,13 @@ def usual_names(keys: Collection[str]) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class CheckpointTensors:
     path: Path
     tensors: dict[str, Tensor]  # by their usual names
     numbered: dict[str, list[int]]
 
     @classmethod
-    def read(cls, path: Path) -> "Checkpoint":
+    def read(cls, path: Path) -> "CheckpointTensors":
         saved = read_tensors(path)
         tensors = {name: saved[key] for key, name in usual_names(saved).items()}
         return cls(path, tensors, _numbered_resnets({_plain(key) for key in saved}))
@@ -105,7 +105,7 @@ def _faults(backbone: nn.Module, needed: Mapping[str, Tensor], found: Mapping[st
     return faults
 
 
-def _likely_prefixes(checkpoint: Checkpoint, needed: Mapping[str, Tensor]) -> list[str]:
+def _likely_prefixes(checkpoint: CheckpointTensors, needed: Mapping[str, Tensor]) -> list[str]:
     """Those that hold over half of the backbone's tensors, the fullest first; else the fullest alone."""
     votes: Counter[str] = Counter()
     for key, tensor in checkpoint.tensors.items():
@@ -117,7 +117,7 @@ def _likely_prefixes(checkpoint: Checkpoint, needed: Mapping[str, Tensor]) -> li
 
 
 def load_backbone(
-    backbone: nn.Module, name: str, checkpoint: Checkpoint, wanted: str | None, mend: str = ""
+    backbone: nn.Module, name: str, checkpoint: CheckpointTensors, wanted: str | None, mend: str = ""
 ) -> str:
     """Fills every tensor of the backbone, or none. Returns the prefix under which they were."""
     state = backbone.state_dict()

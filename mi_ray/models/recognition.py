@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from mi_ray.models.checkpoint_keys import Checkpoint
+from mi_ray.models.checkpoint_keys import CheckpointTensors
 from mi_ray.models.recipe import Recipe
 
 _RESNET_MARK, _VIT_MARK = "layer4.0.conv1.weight", "blocks.0.attn.qkv.weight"
@@ -26,7 +26,7 @@ _RESNETS = {
 _VITS = {(192, 12): "tiny", (384, 12): "small", (768, 12): "base", (1024, 24): "large"}  # (width, depth)
 
 
-def known_prefixes(checkpoint: Checkpoint) -> list[str]:
+def known_prefixes(checkpoint: CheckpointTensors) -> list[str]:
     marks = (f".{_RESNET_MARK}", f".{_VIT_MARK}")
     return [key[: 1 - len(mark)] for key in checkpoint.tensors for mark in marks if f".{key}".endswith(mark)]
 
@@ -48,7 +48,7 @@ def recognise(tensors: Mapping[str, Tensor]) -> str | None:
     return None
 
 
-def _fit_resnet(recipe: Recipe, checkpoint: Checkpoint, prefix: str) -> tuple[Recipe, list[str]]:
+def _fit_resnet(recipe: Recipe, checkpoint: CheckpointTensors, prefix: str) -> tuple[Recipe, list[str]]:
     first = checkpoint.tensors.get(f"{prefix}conv1.weight")
     if first is None or first.shape[-1] != 3:
         return recipe, []
@@ -62,7 +62,7 @@ def _fit_resnet(recipe: Recipe, checkpoint: Checkpoint, prefix: str) -> tuple[Re
     return replace(recipe, stem="small"), notes
 
 
-def _fit_vit(recipe: Recipe, checkpoint: Checkpoint, prefix: str) -> tuple[Recipe, list[str]]:
+def _fit_vit(recipe: Recipe, checkpoint: CheckpointTensors, prefix: str) -> tuple[Recipe, list[str]]:
     tensors = checkpoint.under(prefix)
     patches, positions = tensors.get("patch_embed.proj.weight"), tensors.get("pos_embed")
     if patches is None or positions is None or not recipe.architecture.startswith("vit_"):
@@ -81,7 +81,7 @@ def _fit_vit(recipe: Recipe, checkpoint: Checkpoint, prefix: str) -> tuple[Recip
     return replace(recipe, options=recipe.options | options), notes
 
 
-def fit_to_shapes(recipe: Recipe, checkpoint: Checkpoint, prefix: str) -> tuple[Recipe, list[str]]:
+def fit_to_shapes(recipe: Recipe, checkpoint: CheckpointTensors, prefix: str) -> tuple[Recipe, list[str]]:
     """The recipe with the checkpoint's stem, or its patch and image size; and what had to be guessed."""
     fit = _fit_resnet if prefix + _RESNET_MARK in checkpoint.tensors else _fit_vit
     return fit(recipe, checkpoint, prefix)

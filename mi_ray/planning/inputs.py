@@ -15,15 +15,15 @@ from mi_ray.config.encoder import EncoderConfig
 from mi_ray.config.estimator_trial import KnownMIConfig
 from mi_ray.config.resolve import parts_of, rewrite
 from mi_ray.data.imageset import ImageSet
+from mi_ray.data.opening import open_images
 from mi_ray.data.sizing import sized_for
-from mi_ray.data.sources import open_images
 from mi_ray.errors import InputError
 from mi_ray.models.hub import on_hub
 from mi_ray.models.identity import check_encoder, hub_fingerprint, preferred_input
 from mi_ray.plugins import Plugin
 
 if TYPE_CHECKING:
-    from mi_ray.data.known_mi.text import LabelledFile
+    from mi_ray.known_mi.text import LabelledFile
 
 
 def files_in(path: Path) -> dict[str, Path]:
@@ -48,7 +48,7 @@ def short_hash(value: Any) -> str:
 
 
 def _labelled_file(section: KnownMIConfig) -> "LabelledFile":
-    from mi_ray.data.known_mi.text import inspect_labelled  # other sweeps should not wait for pandas
+    from mi_ray.known_mi.text import inspect_labelled  # other sweeps should not wait for pandas
 
     assert section.text is not None
     return inspect_labelled(section.text)

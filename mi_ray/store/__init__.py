@@ -1,1 +1,3 @@
 """The result folder."""
+
+__all__: list[str] = []

@@ -2,3 +2,5 @@
 
 Nothing is re-exported here: `arrays` can load torch, which the analysis must never import.
 """
+
+__all__: list[str] = []

@@ -1,1 +1,3 @@
 """The training loop, losses and optimisers."""
+
+__all__: list[str] = []

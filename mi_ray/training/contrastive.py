@@ -12,7 +12,7 @@ from mi_ray.config.encoder_trial import EncoderTraining
 from mi_ray.data.augment import Augment
 from mi_ray.data.batches import ImageBatches, SameClassPairs
 from mi_ray.data.imageset import ImageSet
-from mi_ray.data.sources import open_images
+from mi_ray.data.opening import open_images
 from mi_ray.models.encoder import Encoder
 from mi_ray.runtime import Runtime, seeded
 from mi_ray.training.loop import History, train

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from mi_ray.data.cache import cache_root
+from mi_ray.data.cache.building import cache_root
 from mi_ray.errors import InputError
 from mi_ray.planning.queue import Queue
 from mi_ray.store.folder import ResultFolder
@@ -32,7 +32,7 @@ class Launch:
             raise InputError(f"--cpus-per-trial must be above 0, not {cpus:g}.")
         if gpus is not None and not 0 <= gpus <= 1:
             raise InputError(
-                f"--gpus-per-trial must be from 0 to 1, not {gpus:g}: a trial uses one card at most."
+                f"--gpus-per-trial must be from 0 to 1, not {gpus:g}: a trial uses one GPU at most."
             )
         if not self.ray and (self.address or self.callbacks):
             raise InputError("An address and callbacks need Ray. Leave out --no-ray.")
@@ -72,9 +72,9 @@ def stopping_on_signals() -> Iterator[None]:
 def _run_here(queue: Queue, folder: ResultFolder, progress: Progress, launch: Launch) -> None:
     import torch
 
-    from mi_ray.execution import execute, keep_freed_memory
     from mi_ray.runtime import Runtime
     from mi_ray.trial import TrialContext
+    from mi_ray.tune.execution import execute, keep_freed_memory
 
     if queue.early_stopping():
         progress.say("Without Ray, no trial is stopped early.")

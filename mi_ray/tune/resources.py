@@ -13,7 +13,7 @@ from mi_ray.errors import InputError
 from mi_ray.store.storage import Storage
 
 SHARES = (0.125, 0.25, 0.5, 1.0)
-ASSUMED_CARD_GIB = 16.0  # when no card is up yet, or its memory cannot be read
+ASSUMED_GPU_GIB = 16.0  # when no GPU is up yet, or its memory cannot be read
 CHECK_SECONDS = 60
 
 
@@ -43,8 +43,8 @@ def autoscaled_shapes() -> list[dict[str, float]]:
     return [dict(group.resources) for group in config.node_group_configs if group.max_count] if config else []
 
 
-def card_gib() -> float | None:
-    """The memory of this node's smallest card, without the cost of importing torch."""
+def gpu_memory_gib() -> float | None:
+    """The memory of this node's smallest gpu_gib, without the cost of importing torch."""
     query = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
     try:
         lines = subprocess.run(query, capture_output=True, text=True, timeout=20, check=True).stdout.split()
@@ -60,14 +60,14 @@ def _inspect_node(storage: Storage, marker: str) -> tuple[str | None, float | No
         storage.write(marker, b"")
     except OSError as error:
         return str(error), None
-    return None, card_gib()
+    return None, gpu_memory_gib()
 
 
 def inspect_nodes(storage: Storage) -> float | None:
-    """Refuses storage that a node cannot read and write. Returns the smallest card's memory in GiB."""
+    """Refuses storage that a node cannot read and write. Returns the smallest GPU's memory in GiB."""
     marker = f".reach-{uuid.uuid4().hex[:8]}.partial"
     storage.write(marker, b"")
-    inspect, cards = ray.remote(num_cpus=0, max_retries=0)(_inspect_node), []
+    inspect, sizes = ray.remote(num_cpus=0, max_retries=0)(_inspect_node), []
     try:
         asked = {
             inspect.options(
@@ -78,40 +78,40 @@ def inspect_nodes(storage: Storage) -> float | None:
         }
         for answer, host in asked.items():
             try:
-                problem, card = ray.get(answer, timeout=CHECK_SECONDS)
+                problem, gpu_gib = ray.get(answer, timeout=CHECK_SECONDS)
             except (ray.exceptions.TaskUnschedulableError, ray.exceptions.NodeDiedError):
                 continue  # it was pre-empted just now
             except ray.exceptions.RayError as error:
-                problem, card = str(error).strip().splitlines()[-1], None
+                problem, gpu_gib = str(error).strip().splitlines()[-1], None
             if problem:
                 raise InputError(
                     f"The node {host} cannot use {storage.location}: {problem}. "
                     "Give --out a folder that every node shares, or an s3:// address."
                 )
-            cards.append(card)
+            sizes.append(gpu_gib)
     finally:
         storage.delete(marker)
-    return min(filter(None, cards), default=None)
+    return min(filter(None, sizes), default=None)
 
 
-def choose_share(needed_gib: float, card: float, cpus_per_card: float, trials_per_card: float) -> float:
+def gpu_share(needed_gib: float, gpu_gib: float, cpus_per_gpu: float, trials_per_gpu: float) -> float:
     """The smallest share that holds the model, but no smaller than the CPUs and trials can fill."""
-    least = max(needed_gib / card, 1 / max(min(cpus_per_card, math.ceil(trials_per_card)), 1))
+    least = max(needed_gib / gpu_gib, 1 / max(min(cpus_per_gpu, math.ceil(trials_per_gpu)), 1))
     return next((share for share in SHARES if share >= least), 1.0)
 
 
-def choose_request(
-    cpus: float | None, gpus: float | None, needed_gib: float, card: float | None, trials: int | None
+def trial_request(
+    cpus: float | None, gpus: float | None, needed_gib: float, gpu_gib: float | None, trials: int | None
 ) -> tuple[Request, str]:
     """The request, and in words why it was chosen. Refuses one that no node can meet."""
     shapes = [node["Resources"] for node in live_nodes()] + autoscaled_shapes()
     cpus, reason = cpus or 1, ""
-    if gpus is None and (with_cards := [shape for shape in shapes if shape.get("GPU") and shape.get("CPU")]):
-        cpus_per_card = min(shape["CPU"] / shape["GPU"] for shape in with_cards) / cpus
-        per_card = (trials or 10**6) / sum(shape["GPU"] for shape in with_cards)
-        gpus = choose_share(needed_gib, card or ASSUMED_CARD_GIB, cpus_per_card, per_card)
-        size = f"{card:.0f} GiB" if card else f"an assumed {ASSUMED_CARD_GIB:.0f} GiB"
-        reason = f" (chosen for about {needed_gib:.1f} GiB a trial on cards of {size}; see --gpus-per-trial)"
+    if gpus is None and (with_gpus := [shape for shape in shapes if shape.get("GPU") and shape.get("CPU")]):
+        cpus_per_gpu = min(shape["CPU"] / shape["GPU"] for shape in with_gpus) / cpus
+        per_gpu = (trials or 10**6) / sum(shape["GPU"] for shape in with_gpus)
+        gpus = gpu_share(needed_gib, gpu_gib or ASSUMED_GPU_GIB, cpus_per_gpu, per_gpu)
+        size = f"{gpu_gib:.0f} GiB" if gpu_gib else f"an assumed {ASSUMED_GPU_GIB:.0f} GiB"
+        reason = f" (chosen for about {needed_gib:.1f} GiB a trial on GPUs of {size}; see --gpus-per-trial)"
     request = Request(cpus, gpus or 0)
     if not any(request.fits(shape) for shape in shapes):
         most = {name: max(shape.get(name, 0) for shape in shapes) for name in ("CPU", "GPU")}

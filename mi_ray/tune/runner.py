@@ -16,7 +16,7 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from mi_ray.data.cache import cache_root
+from mi_ray.data.cache.building import cache_root
 from mi_ray.planning.plan import Job
 from mi_ray.planning.queue import Queue
 from mi_ray.store.folder import ResultFolder
@@ -25,10 +25,10 @@ from mi_ray.tune.progress import Progress
 from mi_ray.tune.resources import (
     Request,
     autoscaled_shapes,
-    card_gib,
-    choose_request,
+    gpu_memory_gib,
     inspect_nodes,
     live_nodes,
+    trial_request,
 )
 from mi_ray.tune.shipping import Depot, Localiser
 from mi_ray.tune.startup import Connection, environment
@@ -192,8 +192,8 @@ def run_on_tune(
     gpus: float | None,
     callbacks: Sequence[Any],
 ) -> None:
-    card = card_gib() if connection.embedded else inspect_nodes(folder.storage)
-    request, reason = choose_request(cpus, gpus, queue.gpu_gib, card, queue.total)
+    gpu_gib = gpu_memory_gib() if connection.embedded else inspect_nodes(folder.storage)
+    request, reason = trial_request(cpus, gpus, queue.gpu_gib, gpu_gib, queue.total)
     localise, scheduler = _localiser(connection), asha_scheduler(queue.early_stopping())
     announced, too_large = None, list[Job]()
     while not queue.exhausted:

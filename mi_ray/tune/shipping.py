@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from mi_ray.config.base import TrialConfig
 from mi_ray.config.resolve import rewrite
-from mi_ray.data.cache import cache_root
+from mi_ray.data.cache.building import cache_root
 from mi_ray.planning.inputs import short_hash, stamps
 from mi_ray.planning.plan import Job
 from mi_ray.plugins import Plugin

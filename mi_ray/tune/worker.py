@@ -40,9 +40,9 @@ def run_trial(
     # Here, so that the driver never pays for importing torch.
     import torch
 
-    from mi_ray.execution import execute, keep_freed_memory
     from mi_ray.runtime import Runtime
     from mi_ray.trial import TrialContext
+    from mi_ray.tune.execution import execute, keep_freed_memory
 
     keep_freed_memory()
     torch.set_num_threads(max(1, int(request.cpus)))

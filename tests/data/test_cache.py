@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 
 from mi_ray.config.data import DataConfig
-from mi_ray.data.cache import cache_root, cached
+from mi_ray.data.cache.building import cache_root, cached
 from mi_ray.data.imageset import SPLITS, ImageSet
-from mi_ray.data.sources import open_images
+from mi_ray.data.opening import open_images
 from mi_ray.errors import InputError
 from tests.sample_files import sample_images, write_class_folders
 

@@ -6,7 +6,7 @@ from PIL import Image
 
 from mi_ray.config.data import DataConfig
 from mi_ray.data import cdp, samples
-from mi_ray.data.sources import open_images
+from mi_ray.data.opening import open_images
 from mi_ray.errors import InputError
 from tests.sample_files import write_mnist, write_npz_folder
 

@@ -9,10 +9,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 from mi_ray.config.measures import MEASURES, CriticConfig, MeasureConfig
-from mi_ray.measuring import measure_features
+from mi_ray.intervals import wilson
 from mi_ray.metrics import geometry, spectrum
-from mi_ray.metrics.features import Features, wilson
+from mi_ray.metrics.features import Features
 from mi_ray.metrics.logistic import PrincipalAxes, fit_logistic
+from mi_ray.metrics.measuring import measure_features
 from mi_ray.metrics.neighbours import knn_accuracy
 from mi_ray.metrics.probes import probe_accuracy
 

@@ -17,7 +17,7 @@ from torch.testing import assert_close
 
 from mi_ray.errors import InputError
 from mi_ray.models.checkpoint_file import read_tensors
-from mi_ray.models.checkpoint_keys import Checkpoint, load_backbone
+from mi_ray.models.checkpoint_keys import CheckpointTensors, load_backbone
 from mi_ray.models.recipe import Recipe
 from mi_ray.models.recognition import fit_to_shapes, recognise
 from mi_ray.models.small_cnn import SmallCNN
@@ -115,7 +115,9 @@ def test_a_vits_patch_and_image_size_come_from_its_shapes(as_if_trained, build, 
 
 def test_moco_v3s_small_vit_has_twelve_heads(tmp_path):
     network = timm.create_model("vit_small_patch16_224", depth=1, img_size=32, num_heads=12, num_classes=0)
-    checkpoint = Checkpoint.read(saved(tmp_path, {"state_dict": named("module.base_encoder.", network)}))
+    checkpoint = CheckpointTensors.read(
+        saved(tmp_path, {"state_dict": named("module.base_encoder.", network)})
+    )
     recipe, notes = fit_to_shapes(Recipe("vit_small_patch16_224"), checkpoint, "state_dict.base_encoder.")
     assert recipe.options == {"patch_size": 16, "img_size": 32, "num_heads": 12}
     assert "encoder.heads=6" in notes[0]
@@ -156,7 +158,7 @@ SMALL = SmallCNN(0.25).state_dict()
 def test_any_missing_tensor_is_named(dropped, prefix):
     tensors = {prefix + key: value for key, value in SMALL.items() if key != dropped}
     with pytest.raises(InputError, match=f"missing, such as {dropped}"):
-        load_backbone(SmallCNN(0.25), "small_cnn", Checkpoint(pathlib.Path("a.pt"), tensors, {}), None)
+        load_backbone(SmallCNN(0.25), "small_cnn", CheckpointTensors(pathlib.Path("a.pt"), tensors, {}), None)
 
 
 @pytest.mark.parametrize(

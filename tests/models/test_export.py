@@ -7,8 +7,8 @@ from torch.testing import assert_close
 from mi_ray import load_encoder
 from mi_ray.config.encoder import EncoderConfig
 from mi_ray.errors import InputError
-from mi_ray.models.export import encoder_to_bytes
 from mi_ray.models.identity import preferred_input
+from mi_ray.training.stored_encoders import encoder_to_bytes
 
 
 def exported(encoder, folder):

@@ -13,9 +13,10 @@ from torch.testing import assert_close
 
 from mi_ray.config.encoder import EncoderConfig
 from mi_ray.errors import InputError
-from mi_ray.models.export import encoder_to_bytes, load_encoder
+from mi_ray.evaluation.loading import load_encoder
 from mi_ray.models.identity import check_encoder, is_pretrained, preferred_input, timm_names
 from mi_ray.models.preprocessing import from_transformers
+from mi_ray.training.stored_encoders import encoder_to_bytes
 
 TINY_VIT = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
 TINY_VIT |= {"image_size": 32, "patch_size": 8}

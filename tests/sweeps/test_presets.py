@@ -7,7 +7,7 @@ import torch
 from matplotlib.figure import Figure
 
 from mi_ray import InputError, Sweep
-from mi_ray.catalog import built_in_sweeps
+from mi_ray.config.catalog import built_in_sweeps
 from mi_ray.models.small_cnn import SmallCNN
 from tests import sample_files
 

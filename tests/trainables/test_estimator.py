@@ -7,11 +7,11 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from mi_ray.config.estimator_trial import EstimatorTrial
 from mi_ray.config.resolve import resolve_config
-from mi_ray.data.known_mi.build import open_known_mi
-from mi_ray.data.known_mi.mapped import MappedPairs
 from mi_ray.errors import InputError
-from mi_ray.mi import staircase
-from mi_ray.models.flows import FLOWS
+from mi_ray.known_mi import staircase
+from mi_ray.known_mi.build import open_known_mi
+from mi_ray.known_mi.flows import FLOWS
+from mi_ray.known_mi.mapped import MappedPairs
 from mi_ray.store.storage import LocalStorage
 from mi_ray.trainables.estimator import run
 from mi_ray.trial import TrialContext

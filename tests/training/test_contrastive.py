@@ -5,7 +5,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from mi_ray.config.encoder_trial import EncoderTrial
 from mi_ray.config.measures import CriticConfig
 from mi_ray.config.resolve import flatten, resolve_config
-from mi_ray.data.sources import open_images
+from mi_ray.data.opening import open_images
 from mi_ray.mi.paired import training_bits
 from mi_ray.mi.pairs import ClassPairs, ViewPairs
 from mi_ray.models.build import build_encoder

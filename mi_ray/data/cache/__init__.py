@@ -1,0 +1,3 @@
+"""Decoded image sets on disk, shared by every trial on a node."""
+
+__all__: list[str] = []

@@ -1,1 +1,0 @@
-"""Paired data whose mutual information is known exactly."""

@@ -1,0 +1,71 @@
+"""From a data config to an image set."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mi_ray.config.data import DATA_SOURCES, DataConfig
+from mi_ray.data.cache.entry import fingerprint
+from mi_ray.data.imageset import ImageSet
+from mi_ray.data.splits import stratified_split
+from mi_ray.errors import InputError
+from mi_ray.plugins import resolve
+
+
+def open_images(config: DataConfig) -> ImageSet:
+    """The images that `config` names, from this node's cache."""
+    return select(resolve(DATA_SOURCES[config.name])(config), config)
+
+
+def select(data: ImageSet, config: DataConfig) -> ImageSet:
+    """Applies `classes` and `limit`. No image is copied: the splits just name fewer rows."""
+    chosen = data
+    if config.classes is not None:
+        chosen = _keep_classes(chosen, sorted(set(config.classes)))
+    if config.limit is not None:
+        chosen = _keep_at_most(chosen, config.limit, config.seed)
+    return data if chosen is data else replace(chosen, fingerprint=fingerprint(data.fingerprint, chosen))
+
+
+def _keep_classes(data: ImageSet, kept: list[int]) -> ImageSet:
+    """Renumbers the kept classes from 0. The other rows are in no split, and have the label -1."""
+    if not data.labels:
+        raise InputError(f"data.classes is set, but there are no labels in {data.source}. Leave it unset.")
+    task = data.tasks[0]
+    names = data.classes[task]
+    if not kept or kept[-1] >= len(names):
+        raise InputError(
+            f"data.classes is {kept}, but {data.source} has {len(names)} classes. "
+            f"Choose numbers from 0 to {len(names) - 1}."
+        )
+    if len(kept) == len(names):
+        return data
+    numbers = np.full(len(names), -1, np.int64)
+    numbers[kept] = np.arange(len(kept))
+    labels = numbers[data.labels[task]]
+    splits = {name: rows[labels[rows] >= 0] for name, rows in data.splits.items()}
+    for name, rows in splits.items():
+        if not len(rows):
+            raise InputError(
+                f"data.classes={kept} leaves no image in the {name} split of {data.source}. "
+                "Keep more classes, or use more images."
+            )
+    listing = f" ({', '.join(names[number] for number in kept)})" if len(kept) <= 10 else ""
+    return replace(
+        data,
+        labels=data.labels | {task: labels},
+        classes=data.classes | {task: [names[number] for number in kept]},
+        splits=splits,
+        source=f"{data.source}; {len(kept)} of its {len(names)} classes{listing}",
+    )
+
+
+def _keep_at_most(data: ImageSet, limit: int, seed: int) -> ImageSet:
+    too_long = {name: rows for name, rows in data.splits.items() if len(rows) > limit}
+    if not too_long:
+        return data
+    splits = dict(data.splits)
+    for name, rows in too_long.items():
+        labels = data.labels[data.tasks[0]][rows] if data.labels else None
+        splits[name] = rows[stratified_split(labels, len(rows), (limit, len(rows) - limit), seed)[0]]
+    return replace(data, splits=splits, source=f"{data.source}; at most {limit:,} images of each split")

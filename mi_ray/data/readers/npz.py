@@ -1,0 +1,151 @@
+"""Images in .npz files, read one at a time so that a file may be larger than memory."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from mi_ray.data.imageset import SPLITS
+from mi_ray.data.readers.assembly import SPLIT_NAMES, Listing
+from mi_ray.data.readers.decoding import Stream
+from mi_ray.data.readers.folders import files_named
+from mi_ray.data.readers.labels import ONLY_TASK, a_few, class_names, from_names, label_names
+from mi_ray.data.readers.pixels import MAX_PIXELS
+from mi_ray.errors import InputError
+
+# Keys of images and labels, and their split: ours, then MedMNIST's and Keras's.
+_LAYOUTS = [
+    [("images", "labels", "train")],
+    [(f"{split}_images", f"{split}_labels", split) for split in SPLITS],
+    [(f"x_{split}", f"y_{split}", split) for split in SPLITS],
+]
+_MAX_WHOLE_BYTES = 2**31  # of an array that cannot be streamed
+_HOW_TO_SAVE = "Save it with numpy.savez(FILE, images=…, labels=…), from plain arrays."
+
+
+@dataclass(frozen=True)
+class _Part:
+    file: Path
+    key: str
+    split: str
+    shape: tuple[int, ...]
+    labels: np.ndarray | None
+    classes: list[str] | None
+
+
+def find_npz(folder: Path) -> dict[str, Path] | None:
+    """The files of a folder with train.npz and, if it has them, val.npz and test.npz."""
+    files = {SPLIT_NAMES.get(file.stem.lower()): file for file in files_named(folder, (".npz",))}
+    return {split: files[split] for split in SPLITS if split in files} if "train" in files else None
+
+
+def list_npz(files: dict[str, Path], where: Path, title: str) -> Listing:
+    notes: list[str] = []
+    parts = [part for split, file in files.items() for part in _parts(file, split, notes)]
+    shared = parts[0].classes
+    named = [
+        None if part.labels is None else label_names(part.labels, part.classes or shared, str(part.file))
+        for part in parts
+    ]
+    if named[0] is not None:
+        for part in [part for part, names in zip(parts, named, strict=True) if names is None]:
+            notes.append(
+                f"The {part.split} images in {part.file.name} have no labels, so they were left out."
+            )
+            parts = [other for other in parts if other is not part]
+    elif any(named):
+        notes.append("The training images have no labels, so all images count as unlabelled.")
+    values = [name for names in named if names for name in names]
+    tasks = {ONLY_TASK: from_names(values, shared or ())} if named[0] else {}
+    ends = np.cumsum([part.shape[0] for part in parts])
+
+    def name(row: int) -> str:
+        index = int(np.searchsorted(ends, row, side="right"))
+        return f"{parts[index].key}[{row - ends[index] + parts[index].shape[0]}] of {parts[index].file.name}"
+
+    stream = Stream(
+        lambda: (image for part in parts for image in _images(part)), int(ends[-1]), name, str(where)
+    )
+    return Listing(stream, tasks, [part.split for part in parts for _ in range(part.shape[0])], title, notes)
+
+
+def _parts(file: Path, split: str, notes: list[str]) -> list[_Part]:
+    with _archive(file) as archive:
+        keys = [name.removesuffix(".npy") for name in archive.namelist()]
+        layout = next((layout for layout in _LAYOUTS if layout[0][0] in keys), None)
+        if layout is None:
+            raise InputError(f"{file} has no array called 'images', only: {a_few(keys)}. {_HOW_TO_SAVE}")
+        classes = (
+            class_names(_whole(archive, "classes", file).ravel().tolist()) if "classes" in keys else None
+        )
+        parts = []
+        for key, label_key, own_split in (row for row in layout if row[0] in keys):
+            with archive.open(f"{key}.npy") as member:
+                shape, _, _ = _header(member, key, file)
+            if len(shape) not in (3, 4) or 0 in shape or math.prod(shape[1:]) > 4 * MAX_PIXELS:
+                raise InputError(
+                    f"{file}: {key!r} has the shape {shape}. Give (N, H, W, 3), (N, 3, H, W) or (N, H, W), "
+                    f"with at least one image, of at most {MAX_PIXELS:,} pixels."
+                )
+            labels = _whole(archive, label_key, file) if label_key in keys else None
+            if labels is not None and labels.shape[:1] != shape[:1]:
+                raise InputError(
+                    f"{file} has {shape[0]:,} images but labels of shape {labels.shape}. Give each one label."
+                )
+            if labels is None and (others := sorted(set(keys) - {row[0] for row in layout})):
+                notes.append(f"{file.name} has no array called {label_key!r}; not read: {a_few(others)}.")
+            if len(shape) == 4 and 4 in (shape[1], shape[3]) and shape[3] not in (1, 3):
+                notes.append(f"Only the first three of the four channels in {file.name} were used.")
+            parts.append(_Part(file, key, split if len(layout) == 1 else own_split, shape, labels, classes))
+        return parts
+
+
+def _images(part: _Part) -> Iterator[np.ndarray]:
+    with _archive(part.file) as archive, archive.open(f"{part.key}.npy") as member:
+        shape, column_major, dtype = _header(member, part.key, part.file)
+        if column_major:  # no image lies in one piece
+            yield from _whole(archive, part.key, part.file)
+            return
+        for _ in range(shape[0]):
+            yield np.frombuffer(member.read(math.prod(shape[1:]) * dtype.itemsize), dtype).reshape(shape[1:])
+
+
+def _whole(archive: zipfile.ZipFile, key: str, file: Path) -> np.ndarray:
+    with archive.open(f"{key}.npy") as member:
+        shape, column_major, dtype = _header(member, key, file)
+        if math.prod(shape) * dtype.itemsize > _MAX_WHOLE_BYTES:
+            mend = (
+                "Save numpy.ascontiguousarray of it, which can be streamed." if column_major else _HOW_TO_SAVE
+            )
+            raise InputError(f"{file}: {key!r}, of shape {shape}, is too large to read at once. {mend}")
+        member.seek(0)
+        return np.lib.format.read_array(member, allow_pickle=False)
+
+
+def _header(member: IO[bytes], key: str, file: Path) -> tuple[tuple[int, ...], bool, np.dtype]:
+    is_first_version = np.lib.format.read_magic(member) == (1, 0)
+    read = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+    shape, column_major, dtype = read(member)
+    if dtype.hasobject:
+        raise InputError(
+            f"{file}: {key!r} holds pickled Python objects, which are never loaded. {_HOW_TO_SAVE} "
+            "For text use .astype(str); for images of mixed sizes, use a folder."
+        )
+    return shape, column_major, dtype
+
+
+@contextmanager
+def _archive(file: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            yield archive
+    except InputError:
+        raise
+    except (OSError, EOFError, ValueError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{file} is damaged or not an .npz file ({error}). {_HOW_TO_SAVE}") from None

@@ -1,0 +1,170 @@
+"""`mi_ray.evaluate`: every measure of one frozen encoder, without Ray."""
+
+import logging
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from mi_ray.config.data import DataConfig
+from mi_ray.config.encoder_trial import EncoderTrial
+from mi_ray.config.resolve import flatten, resolve_config
+from mi_ray.data.imageset import ImageSet
+from mi_ray.data.opening import open_images
+from mi_ray.data.readers.own_images import from_dataset
+from mi_ray.data.sizing import sized_for
+from mi_ray.errors import DivergedError, InputError
+from mi_ray.evaluation.given_encoders import GivenEncoder, given_encoder, split_prefix
+from mi_ray.metrics.measuring import OnProgress, measure_encoder
+from mi_ray.runtime import Runtime, seeded
+from mi_ray.text import for_json
+
+logger = logging.getLogger("mi_ray")
+
+_TRAINING_SECTIONS = ("train", "augment", "negatives")
+_PROGRESS_SECONDS = 10
+
+
+class Images:
+    """One data argument, opened at whichever size an encoder wants."""
+
+    def __init__(self, data: Any) -> None:
+        self.settings: dict[str, Any] = {"data.name": "images"}
+        self._dataset = None
+        self._opened: dict[DataConfig, ImageSet] = {}
+        if isinstance(data, DataConfig):
+            self.settings = flatten({"data": data.model_dump(exclude_defaults=True)})
+            self.name = str(data.path or data.name)
+        elif not isinstance(data, str | os.PathLike):
+            self._dataset, self.name = data, type(data).__name__
+            if data is None:
+                raise InputError("No images are given. Give a path or a torch Dataset.")
+        elif data == "cdp" and not Path(data).exists():  # no other name: `photos` may be a misplaced folder
+            self.settings, self.name = {"data.name": data}, str(data)
+        else:
+            self.settings["data.path"], self.name = data, os.fspath(data)
+
+    def _open(self, config: DataConfig) -> ImageSet:
+        if config not in self._opened:
+            is_named = self._dataset is None
+            self._opened[config] = open_images(config) if is_named else from_dataset(self._dataset, config)
+        return self._opened[config]
+
+    def open(self, config: DataConfig, preferred: tuple[int, float] | None) -> ImageSet:
+        return self._open(sized_for(config, preferred, self._open))
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    result: dict[str, Any]
+    images: ImageSet
+    correct: dict[str, np.ndarray]  # task -> the probe's hit on each test image
+
+
+def runtime_for(device: str | torch.device | None) -> Runtime:
+    try:
+        runtime = Runtime.detect(device)
+        torch.zeros(1, device=runtime.device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).split("\n")[0]
+        raise InputError(f"The device {str(device)!r} cannot be used: {cause}. Try cpu.") from None
+    return runtime
+
+
+def configure(candidate: GivenEncoder, images: Images, settings: Mapping[str, Any]) -> EncoderTrial:
+    """Refuses what can be refused before any image is read."""
+    for key in settings:
+        if key.split(".")[0] in _TRAINING_SECTIONS:
+            raise InputError(
+                f"{key} has no effect: nothing is trained. Stored views follow measure.augment.*."
+            )
+        if key in ("encoder.name", "data.path"):
+            raise InputError(f"{key} is not a setting here. Give it as the {key.split('.')[0]} argument.")
+    config = resolve_config(EncoderTrial, {**images.settings, **candidate.settings_over(settings)})
+    candidate.check(config.encoder)
+    return config
+
+
+def _progress_in_the_log() -> OnProgress:
+    due = time.monotonic() + _PROGRESS_SECONDS
+
+    def report(stage: str, share_done: float) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            logger.info(f"{stage.capitalize()}: {share_done:.0%}")
+            due = time.monotonic() + _PROGRESS_SECONDS
+
+    return report
+
+
+def run_evaluation(
+    candidate: GivenEncoder, images: Images, config: EncoderTrial, runtime: Runtime
+) -> Evaluation:
+    data = images.open(config.data, candidate.preferred_input(config.encoder))
+    with (
+        seeded(runtime.device, config.seed, "encoder"),
+        candidate.frozen(config.encoder, data.side, runtime.device) as encoder,
+    ):
+        warnings = candidate.warnings(encoder, config.data, data.fingerprint)
+        for warning in warnings:
+            logger.warning(warning)
+        try:
+            measurement = measure_encoder(encoder, data, config, runtime, _progress_in_the_log())
+        except DivergedError as error:
+            raise InputError(f"{candidate.name}: {error}") from None
+    for warning in measurement.warnings:
+        logger.warning(warning)
+    result = measurement.rows[0] | {
+        "n_images": data.n_images,
+        "tasks": {row["task"]: row for row in measurement.rows if row["task"] is not None},
+        "encoder": {"name": candidate.name, **encoder.info},
+        "data": {
+            "source": data.source,
+            "side": data.side,
+            "fingerprint": data.fingerprint,
+            "notes": data.notes,
+        },
+        "seed": config.seed,
+        **runtime.describe(),
+        "warnings": warnings + measurement.warnings,
+    }
+    return Evaluation(for_json(result), data, measurement.correct)
+
+
+def evaluate(
+    encoder: Any,
+    data: Any,
+    *,
+    weights: str | os.PathLike[str] | None = None,
+    prefix: str | None = None,
+    layer: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    device: str | torch.device | None = None,
+) -> dict[str, Any]:
+    """Takes every measure of a frozen encoder.
+
+    Args:
+        encoder: A timm or Hugging Face name, a checkpoint, a trial (`DIR:ID`), `module:function`, or an
+            `nn.Module`, which is left as it was.
+        data: A folder, `.npz` or CSV of images; a torch `Dataset`, or a dict of them by split.
+        weights: A checkpoint to load into the named architecture.
+        prefix: Which backbone to take from a checkpoint that holds several.
+        layer: Measure this inner layer instead of the last.
+        settings: Config keys under `data`, `encoder`, `measure` and `critic`, and `seed`.
+        device: By default a GPU, if there is one.
+
+    Returns:
+        The main task's measures by their column names; `tasks`, with each task's; `n_images`, `n_classes`,
+        `encoder`, `data` and `warnings`.
+    """
+    if isinstance(weights, str) and prefix is None:
+        weights, prefix = split_prefix(weights)
+    given = {"encoder.weights": weights, "encoder.prefix": prefix, "encoder.layer": layer}
+    flat = flatten(settings or {}) | {key: value for key, value in given.items() if value is not None}
+    candidate, images = given_encoder(encoder), Images(data)
+    return run_evaluation(candidate, images, configure(candidate, images, flat), runtime_for(device)).result

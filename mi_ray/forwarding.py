@@ -1,0 +1,147 @@
+"""Where released modules and names have gone. Each keeps resolving, with a `DeprecationWarning`."""
+
+import inspect
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import Any
+
+# Paths are within `mi_ray`. Released module -> the module that has its names now.
+MODULES = {
+    "analysis.stats.sources": "analysis.stats.given_tables",
+    "catalog": "config.catalog",
+    "comparison": "evaluation.comparison",
+    "data.cache": "data.cache.building",
+    "data.entry": "data.cache.entry",
+    "data.known_mi": "known_mi",
+    "data.known_mi.same_class": "known_mi.exemplars",
+    "data.sources": "data.opening",
+    "driver": "running.driver",
+    "evaluation": "evaluation.one_encoder",
+    "execution": "tune.execution",
+    "foreign_results": "running.foreign_results",
+    "measuring": "metrics.measuring",
+    "mi.accuracy": "known_mi.accuracy",
+    "mi.same_class": "metrics.same_class",
+    "mi.staircase": "known_mi.staircase",
+    "models.candidate": "evaluation.given_encoders",
+    "models.export": "evaluation.loading",
+    "models.flows": "known_mi.flows",
+    "models.trials": "evaluation.stored_trials",
+    "training.shelf": "training.stored_encoders",
+    "training.source_classifier": "known_mi.source_classifier",
+    **{
+        f"data.known_mi.{name}": f"known_mi.{name}"
+        for name in ("bert", "build", "channel", "gaussian", "mapped", "mosaic", "pairs", "text")
+    },
+    **{
+        f"data.{name}": f"data.readers.{name}"
+        for name in (
+            *("assembly", "cifar", "decoding", "folders", "idx", "imagenet100", "labels", "npz"),
+            *("own_images", "path_table", "pixels", "public", "torch_dataset"),
+        )
+    },
+}
+# Released `module:name` -> today's, for a name that was renamed or left its module.
+NAMES = {
+    "analysis.page:Section": "analysis.page:PageSection",
+    "analysis.stats.intervals:Interval": "analysis.stats.intervals:CoefficientInterval",
+    "analysis.stats.sources:Section": "analysis.stats.given_tables:RankedTable",
+    "analysis.stats.verdict:Verdict": "analysis.stats.verdict:RankingVerdict",
+    "cli.results:Folder": "cli.results:FolderArgument",
+    "data.decoding:Outcome": "data.readers.decoding:Decoded",
+    "data.known_mi.pairs:Pairs": "known_mi.pairs:PairSource",
+    "data.known_mi.same_class:SameClassPairs": "known_mi.exemplars:ExemplarPairs",
+    "measuring:Progress": "metrics.measuring:OnProgress",
+    "metrics.features:wilson": "intervals:wilson",
+    "mi.bounds:Objective": "mi.bounds:BoundObjective",
+    "mi.staircase:Climber": "known_mi.staircase:StaircaseCritic",
+    "mi.staircase:climb": "known_mi.staircase:run_staircase",
+    "models.candidate:Candidate": "evaluation.given_encoders:GivenEncoder",
+    "models.candidate:candidate_for": "evaluation.given_encoders:given_encoder",
+    "models.checkpoint_keys:Checkpoint": "models.checkpoint_keys:CheckpointTensors",
+    "models.export:encoder_to_bytes": "training.stored_encoders:encoder_to_bytes",
+    "training.shelf:EncoderShelf": "training.stored_encoders:EncoderStore",
+    "tune.resources:ASSUMED_CARD_GIB": "tune.resources:ASSUMED_GPU_GIB",
+    "tune.resources:card_gib": "tune.resources:gpu_memory_gib",
+    "tune.resources:choose_request": "tune.resources:trial_request",
+    "tune.resources:choose_share": "tune.resources:gpu_share",
+}
+# For a function in NAMES: today's argument -> its released name.
+ARGUMENTS = {
+    "tune.resources:choose_request": {"gpu_gib": "card"},
+    "tune.resources:choose_share": {
+        "gpu_gib": "card",
+        "cpus_per_gpu": "cpus_per_card",
+        "trials_per_gpu": "trials_per_card",
+    },
+}
+
+
+def _warn(old: str, new: str) -> None:
+    warnings.warn(f"mi_ray.{old} is now mi_ray.{new}.".replace(":", "."), DeprecationWarning, stacklevel=3)
+
+
+def _with_released_arguments(function: Callable[..., Any], released: dict[str, str]) -> Callable[..., Any]:
+    today = {old: new for new, old in released.items()}
+
+    def call(*arguments: Any, **named: Any) -> Any:
+        return function(*arguments, **{today.get(name, name): value for name, value in named.items()})
+
+    parameters = inspect.signature(function).parameters.items()
+    renamed = [parameter.replace(name=released.get(name, name)) for name, parameter in parameters]
+    call.__signature__ = inspect.Signature(renamed)  # type: ignore[attr-defined]
+    return call
+
+
+def _lost_names(path: str) -> dict[str, str]:
+    """Name -> its key in NAMES, for the names that programs look for in today's module `path`."""
+    released = {key: key.split(":") for key in NAMES}
+    return {name: key for key, (module, name) in released.items() if path in (module, MODULES.get(module))}
+
+
+def _add_lost_names(module: ModuleType, path: str) -> None:
+    own, lost = vars(module).get("__getattr__"), _lost_names(path)
+
+    def find(name: str) -> Any:
+        if own is not None and name in module.__all__:
+            return own(name)
+        if key := lost.get(name):
+            _warn(key, NAMES[key])
+            home, _, new_name = NAMES[key].partition(":")
+            found = getattr(import_module(f"mi_ray.{home}"), new_name)
+            return _with_released_arguments(found, ARGUMENTS[key]) if key in ARGUMENTS else found
+        # A module that became a package. The name of one of its files is no lost name.
+        if path in MODULES and name[0] != "_" and not PathFinder.find_spec(name, module.__path__):
+            found = getattr(import_module(f"mi_ray.{MODULES[path]}"), name)
+            _warn(f"{path}:{name}", f"{MODULES[path]}:{name}")
+            return found
+        raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+
+    vars(module)["__getattr__"] = find
+
+
+class Forwarder:
+    """An import hook. It makes an old path an alias, and lets a module answer for the names that it lost."""
+
+    def find_spec(self, name: str, folders: Sequence[str] | None, _: Any = None) -> ModuleSpec | None:
+        package, _, path = name.partition(".")
+        if package != "mi_ray" or not (path in MODULES or _lost_names(path)):
+            return None
+        spec: Any = PathFinder.find_spec(name, folders)
+        if path in MODULES and (spec is None or not spec.origin or not spec.origin.endswith("__init__.py")):
+            return ModuleSpec(name, self)  # type: ignore[arg-type]
+        run = spec.loader.exec_module
+        spec.loader.exec_module = lambda module: (run(module), _add_lost_names(module, path))
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        path = module.__name__.partition(".")[2]
+        _warn(path, MODULES[path])
+        sys.modules[module.__name__] = import_module(f"mi_ray.{MODULES[path]}")

@@ -1,0 +1,30 @@
+"""The intervals that every stage shares. They are 95% unless another level is given."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+LEVEL = 0.95
+
+
+def t_reach(standard_error: float, count: float, level: float = LEVEL) -> float:
+    """Half the width of the t interval from `count` independent values. NaN with fewer than two."""
+    return float(stdtrit(count - 1, (1 + level) / 2) * standard_error)
+
+
+def t_interval(values: ArrayLike, level: float = LEVEL) -> tuple[float, float, float]:
+    """The mean of independent values, and its two ends. With fewer than two values the ends are NaN."""
+    sample = np.asarray(values, dtype=float)
+    count = len(sample)
+    mean = float(sample.mean()) if count else math.nan
+    reach = t_reach(sample.std(ddof=1) / math.sqrt(count), count, level) if count > 1 else math.nan
+    return mean, mean - reach, mean + reach
+
+
+def wilson(share: float, count: float, critical: float = 1.96) -> tuple[float, float]:
+    """Wilson's interval for a proportion."""
+    extra = critical**2 / count
+    half = math.sqrt(extra * share * (1 - share) + extra**2 / 4)
+    return (share + extra / 2 - half) / (1 + extra), (share + extra / 2 + half) / (1 + extra)

@@ -1,0 +1,83 @@
+"""Runs one job and stores its record, in a Ray worker or in this process."""
+
+import ctypes
+import gc
+import platform
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import torch
+
+from mi_ray import __version__
+from mi_ray.config.base import TrialConfig
+from mi_ray.planning.plan import Job
+from mi_ray.plugins import resolve
+from mi_ray.store.folder import ResultFolder
+from mi_ray.store.records import OUT_OF_MEMORY, Record
+from mi_ray.store.tensorboard import write_events
+from mi_ray.trial import TrialContext
+
+PACKAGES = ("torch", "torchvision", "timm", "transformers", "numpy", "scipy", "ray")
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each large freed tensor back to the system, and a step then pays to fault it in again."""
+    with suppress(OSError, AttributeError):
+        mallopt = ctypes.CDLL("libc.so.6").mallopt
+        # M_MMAP_THRESHOLD, which older glibc caps at 32 MiB. Setting only the other would pin it at 128 KiB.
+        if mallopt(-3, 2**28) or mallopt(-3, 2**25):
+            mallopt(-1, 2**30)  # M_TRIM_THRESHOLD
+
+
+def _environment(context: TrialContext) -> dict[str, Any]:
+    loaded = {name: str(sys.modules[name].__version__) for name in PACKAGES if name in sys.modules}
+    versions = {"mi-ray": __version__, "python": platform.python_version(), **loaded}
+    return context.runtime.describe() | {"cpu": torch.backends.cpu.get_cpu_capability(), "packages": versions}
+
+
+def execute(job: Job, context: TrialContext, localise: Callable[[Job], TrialConfig]) -> Record:
+    """Never raises for the trial's sake: a failure is a record with its cause."""
+    assert context.storage is not None
+    folder, started = ResultFolder(context.storage), time.monotonic()
+    stored = folder.record(job.id)
+    if stored is not None and stored.status == "done" and stored.versions == job.entry.versions:
+        return stored  # its worker died between storing it and saying so
+    record = Record(job.id, "done", job.entry.config, job.entry.versions, job.fingerprints)
+    context.fingerprints = job.fingerprints
+    try:
+        outcome = resolve(job.function)(localise(job), context)
+        vars(record).update(vars(outcome))
+        record.to_bytes()
+    except (Exception, SystemExit) as error:  # a plug-in may call sys.exit
+        record = Record(job.id, "failed", job.entry.config, job.entry.versions, job.fingerprints)
+        record.error, record.traceback = f"{type(error).__name__}: {error}", traceback.format_exc()
+        if isinstance(error, torch.OutOfMemoryError):
+            record.error = f"{OUT_OF_MEMORY} with {context.runtime.memory_share:g} of a GPU. {error}"
+        # A full disk or a lost connection is no fault of the trial.
+        record.transient = isinstance(error, OSError | MemoryError | torch.OutOfMemoryError)
+    if context.runtime.device.type == "cuda":
+        gc.collect()
+        with suppress(RuntimeError):  # after a fault on the GPU, the record must still say what it was
+            torch.cuda.empty_cache()
+    record.environment, record.warnings = _environment(context), list(dict.fromkeys(context.warnings))
+    record.seconds, record.finished = (
+        time.monotonic() - started,
+        datetime.now(UTC).isoformat(timespec="seconds"),
+    )
+    if context.epoch_scores:
+        epochs, scores = zip(*context.epoch_scores.items(), strict=True)
+        record.curves["quick_score"] = {"epoch": list(epochs), "score": list(scores)}
+    try:
+        folder.write_record(record)
+    except OSError as error:
+        record.status, record.transient = "failed", True
+        record.error = f"Its record could not be stored: {error}. Mend that, and run again."
+        return record
+    with suppress(OSError):  # the record is whole without it
+        write_events(folder.storage, record, job.entry.label)
+    return record
