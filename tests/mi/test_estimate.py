@@ -8,12 +8,14 @@ from scipy import stats
 
 from mi_ray import InputError, estimate_mi
 from mi_ray.mi.auto import contrastive, density, search
+from mi_ray.mi.auto.critic import separable
+from mi_ray.mi.auto.proposals import Proposal
 
 
 @pytest.fixture
 def no_networks(monkeypatch):
     """For tests of other things: the networks take nearly all the time."""
-    monkeypatch.setattr(search, "NEURAL", {})
+    monkeypatch.setattr(search, "CANDIDATES", [each for each in search.CANDIDATES if not each.is_costly])
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +38,21 @@ def test_a_mixed_table_with_heavy_tails_and_irrelevant_columns():
     assert result.mi_bits == pytest.approx(3, abs=0.2)
     assert result.low_bits < result.mi_bits < result.high_bits < result.ceiling_bits
     assert (result.kind, result.saturated, result.warnings) == ("lower_bound", False, [])
+
+
+def test_a_new_candidate_is_one_line_in_the_table(no_networks):
+    x = np.random.default_rng(0).uniform(size=(1000, 1))
+    parity = np.floor(300 * x[:, 0]).astype(int) % 2  # one bit, in stripes too fine for the others
+
+    def propose(evidence):
+        logs = np.log([[1.999, 0.001], [0.001, 1.999]])
+        critic = separable(lambda rows: logs[parity[rows]], lambda rows: np.eye(2)[parity[rows]])
+        yield Proposal("stripes", lambda fold: critic)
+
+    search.CANDIDATES.append(search.CriticCandidate(propose))
+    result = estimate_mi(x, labels=parity)
+    assert list(result.details["critics"]) == ["stripes"]
+    assert result.mi_bits == pytest.approx(1, abs=0.02)
 
 
 def test_same_numbers_whatever_the_callers_torch_state_which_is_left_alone():

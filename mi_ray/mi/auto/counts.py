@@ -1,5 +1,8 @@
 """The critic for two discrete variables: their table of counts, smoothed."""
 
+from collections.abc import Iterator
+from functools import partial
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -7,6 +10,18 @@ from torch import Tensor
 
 from mi_ray.mi.auto.critic import Critic
 from mi_ray.mi.auto.fold import Fold
+from mi_ray.mi.auto.proposals import Evidence, Proposal
+
+_DISCOUNTS = (0.3, 0.9, 1.9)
+_ROWS_PER_SYMBOL = 2  # at least, on average
+
+
+def propose(evidence: Evidence) -> Iterator[Proposal]:
+    x, y = evidence.fold.x, evidence.fold.y
+    if max(x.n_symbols, y.n_symbols) * _ROWS_PER_SYMBOL <= len(x.symbols):
+        for discount in _DISCOUNTS:
+            fit = partial(counts_critic, discount=discount)
+            yield Proposal(f"counts (discount {discount})", fit, is_table=True)
 
 
 def counts_critic(fold: Fold, discount: float) -> Critic:

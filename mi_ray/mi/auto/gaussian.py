@@ -1,14 +1,26 @@
 """Closed-form critics: canonical correlations, and class means along the canonical directions."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from scipy.special import logsumexp
 
 from mi_ray.mi.auto.critic import CONSTANT, Critic, separable
-from mi_ray.mi.auto.fold import Fold, Inputs
+from mi_ray.mi.auto.fold import MAX_FEATURES, Fold, Inputs
+from mi_ray.mi.auto.proposals import Evidence, Proposal
+from mi_ray.mi.auto.side import View
+
+_COMPONENTS = (4, 16, 48, 160, 512)
+_ROWS_PER_FEATURE, _ROWS_PER_COMPONENT = 2, 5  # at least
+_FEATURES_PER_COMPONENT = 1.5  # more than so many, or there is little to reduce
+_SPARSE_WIDTHS = range(12, 601)  # features of x and y together
+_SPARSE_HANDICAP = 0.003  # nats. Near ties go to the plain fit, which is the steadier on other rows
+_RICHER = 0.15  # nats
+_SHARPNESS = (1.0, 0.6, 0.3)
 
 
 @dataclass(frozen=True)
@@ -123,3 +135,50 @@ def class_means_critic(fold: Fold, inputs: Inputs, sharpness: float) -> Critic:
         lambda rows: torch.from_numpy(fold.y.symbols[rows]),
         lambda scores, symbols: scores[:, symbols],
     )
+
+
+def propose(evidence: Evidence) -> Iterator[Proposal]:
+    """Gaussian critics on each choice of features. Notes which fit the later candidates start from."""
+    fold, names = evidence.fold, {}
+    for inputs in _choices(fold):
+        width = sum(features.shape[1] for features in fold.features(inputs))
+        for sparse in (
+            [False, True] if width in _SPARSE_WIDTHS and isinstance(inputs.subset, str) else [False]
+        ):
+            names[inputs, sparse] = name = f"{'sparse ' * sparse}gaussian ({inputs})"
+            yield Proposal(name, partial(gaussian_critic, inputs=inputs, sparse=sparse), is_linear=True)
+    nats = {key: _linear_nats(canonical(fold, *key), fold.validation) for key in names}
+    found = [key for key in names if len(canonical(fold, *key).rho)]
+    best = max(found or names, key=lambda key: evidence.scores[names[key]] - _SPARSE_HANDICAP * key[1])
+    # On data far from Gaussian, a real direction can lower the critic's score. Later candidates need it.
+    richest = max((key for key in found if key[0].view == best[0].view), key=nats.__getitem__, default=best)
+    evidence.inputs, evidence.sparse = richest if nats[richest] > nats[best] + _RICHER else best
+    evidence.favourite, evidence.view = names[best], best[0].view  # it has passed a test on the training rows
+
+
+def propose_class_means(evidence: Evidence) -> Iterator[Proposal]:
+    if evidence.stratified and evidence.fold.y.n_symbols <= MAX_FEATURES:
+        for sharpness in _SHARPNESS:
+            fit = partial(class_means_critic, inputs=evidence.inputs, sharpness=sharpness)
+            yield Proposal(f"class means (sharpness {sharpness})", fit)
+
+
+def _choices(fold: Fold) -> Iterator[Inputs]:
+    n, has_levels = len(fold.train), fold.x.has_levels or fold.y.has_levels
+    views: list[View] = ["ranks", "scaled", "levels"] if has_levels else ["ranks", "scaled"]
+    for view in views:
+        yield Inputs(view, "screened")
+        widths = [side.features(view).shape[1] for side in (fold.x, fold.y)]
+        all_fit = max(widths) <= MAX_FEATURES and sum(widths) * _ROWS_PER_FEATURE <= n
+        if all_fit and not all(mask.all() for mask in fold.screened(view)):
+            yield Inputs(view, "all")
+        for k in _COMPONENTS if view == "scaled" else ():  # ranks would bend the structure that they rely on
+            if k * _FEATURES_PER_COMPONENT < max(widths) and k * _ROWS_PER_COMPONENT <= n:
+                yield Inputs(view, k)
+
+
+def _linear_nats(fit: Canonical, rows: np.ndarray) -> float:
+    """The Gaussian formula on these rows' correlations, less twice its bias."""
+    u, v = fit.u[rows], fit.v[rows]
+    rho = (u * v).sum(axis=0) / np.sqrt((u * u).sum(axis=0) * (v * v).sum(axis=0) + 1e-30)
+    return float(-np.log1p(-(rho.clip(0, 0.999) ** 2)).sum() / 2 - len(rho) / len(rows))

@@ -1,15 +1,24 @@
 """The log ratio of a Gaussian mixture over (x, y): curves, clusters and heavy tails in few dimensions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mi_ray.mi.auto.critic import LIMIT, Critic
+from mi_ray.mi.auto.critic import CONSTANT, LIMIT, Critic
+from mi_ray.mi.auto.fold import Fold, Inputs
+from mi_ray.mi.auto.gaussian import canonical
+from mi_ray.mi.auto.proposals import Evidence, Proposal
 
 MAX_WIDTH = 40  # features of x and y together
 _MAX_ROWS = 30_000
+_SIZES = (2, 4, 8, 16, 32, 64)  # components
+_MAX_MEANS = 128  # components times features
+_GAIN_TO_GROW, _GAIN_TO_TRY = 0.01, 0.005  # nats of likelihood: over half the components, and over one
+_SPARE_FEATURES = 4  # with more than so many beyond the canonical variates, those alone are tried too
 
 
 @dataclass(frozen=True)
@@ -143,3 +152,51 @@ def _sum_components(left: Tensor, right: Tensor) -> Tensor:
     for k in range(left.shape[1]):
         total += (left[:, k] @ right[:, k].T).float().clamp_(-LIMIT, LIMIT).exp_()
     return total.log_()
+
+
+def propose(evidence: Evidence) -> Iterator[Proposal]:
+    """The likeliest mixture on each choice of features. Notes the view that suits the dependence best."""
+    fold, linear = evidence.fold, evidence.inputs
+    best = {evidence.view: max(evidence.scores[name] for name, it in evidence.tried.items() if it.is_linear)}
+    widths = [features.shape[1] for features in fold.features(Inputs("ranks", "screened"))]
+    # Where screening finds nothing, the dependence may lie in no single pair of columns.
+    spaces = [(Inputs(view, "screened" if all(widths) else "all"), False) for view in ("ranks", "scaled")]
+    if all(widths) and sum(widths) > 2 * len(canonical(fold, linear).rho) + _SPARE_FEATURES:
+        spaces.append((linear, True))
+    for inputs, project in spaces:
+        if (k := _likeliest_size(fold, inputs, project)) > 1:
+            name = f"mixture of {k} ({inputs}{', canonical' * project})"
+            yield Proposal(name, partial(_critic, inputs=inputs, project=project, k=k))
+            best[inputs.view] = max(evidence.scores[name], best.get(inputs.view, -np.inf))
+    evidence.view = max(best, key=lambda view: best[view])
+
+
+def _likeliest_size(fold: Fold, inputs: Inputs, project: bool) -> int:
+    widths = [features.shape[1] for features in _features(fold, inputs, project)]
+    if not all(widths) or (width := sum(widths)) > MAX_WIDTH:
+        return 1
+    path = _path(fold, inputs, project)
+    likelihoods = {1: path.likelihood(1, fold.validation)}
+    for k in _SIZES:
+        if k * width > _MAX_MEANS or k * (width + 1) * (width + 2) > len(fold.train):  # two rows a parameter
+            break
+        likelihoods[k] = path.likelihood(k, fold.validation)
+        if k > 2 and likelihoods[k] < likelihoods[k // 2] + _GAIN_TO_GROW:
+            break
+    k = max(likelihoods, key=lambda k: likelihoods[k])
+    return k if likelihoods[k] > likelihoods[1] + _GAIN_TO_TRY else 1
+
+
+def _features(fold: Fold, inputs: Inputs, project: bool) -> tuple[np.ndarray, np.ndarray]:
+    return (canonical(fold, inputs).u, canonical(fold, inputs).v) if project else fold.features(inputs)
+
+
+def _path(fold: Fold, inputs: Inputs, project: bool) -> MixturePath:
+    x, y = _features(fold, inputs, project)
+    return fold.cached(("path", inputs, project), lambda: MixturePath(x, y, fold.train, fold.seed))
+
+
+def _critic(fold: Fold, inputs: Inputs, project: bool, k: int) -> Critic:
+    if not all(features.shape[1] for features in _features(fold, inputs, project)):
+        return CONSTANT  # this fold's screening found nothing
+    return _path(fold, inputs, project).critic(k)

@@ -1,6 +1,6 @@
 """Chooses what the neural critics read and predict, from the best linear fit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -10,11 +10,15 @@ from mi_ray.mi.auto.critic import CONSTANT, Critic
 from mi_ray.mi.auto.density import MAX_TARGETS, Targets, density_critic
 from mi_ray.mi.auto.fold import Fold, Inputs
 from mi_ray.mi.auto.gaussian import canonical
+from mi_ray.mi.auto.proposals import Evidence, Proposal
 from mi_ray.mi.auto.side import Side, View
+from mi_ray.mi.auto.stacking import NOTHING_FOUND
 
 _MAX_INPUTS = 160
 _FEW_LEVELS = 16  # up to here a numeric column is read as classes, even if linear critics did not need that
 _AJAR = 0.05  # the starting gate of a feature that screening dropped
+_TABLE_SHARE = 0.5  # of the cheap mixture: with more, a table of counts leaves nothing to find
+_NETWORK_GAIN = 0.01  # nats
 
 
 def _features(
@@ -90,3 +94,20 @@ NEURAL: dict[str, Callable[..., Critic]] = {
     "density of y given x": partial(_density, backwards=False),
     BACKWARDS: partial(_density, backwards=True),
 }
+
+
+def propose(evidence: Evidence) -> Iterator[Proposal]:
+    fold, cheap, tried = evidence.fold, evidence.cheap, evidence.tried
+    is_table = any(tried[name].is_table and share > _TABLE_SHARE for name, share in cheap.weights.items())
+    if is_table and len(fold.x.columns) == len(fold.y.columns) == 1:
+        return
+    *forwards, backwards = (
+        Proposal(name, partial(fit, inputs=evidence.inputs, sparse=evidence.sparse, view=evidence.view))
+        for name, fit in NEURAL.items()
+    )
+    yield from forwards
+    # A discrete y is the easier to predict. Where no network beat the linear fit, nor will one more.
+    is_linear = all(tried[name].is_linear for name in cheap.weights) and cheap.score > NOTHING_FOUND
+    is_settled = is_linear and max(evidence.scores.values()) < cheap.score + _NETWORK_GAIN
+    if not (evidence.stratified or is_settled):
+        yield backwards

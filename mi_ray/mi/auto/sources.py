@@ -5,6 +5,8 @@ the canonical variates apart into the sources, and each then needs only a 2×2 t
 """
 
 import warnings
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,9 +16,15 @@ from torch import Tensor
 from mi_ray.mi.auto.critic import CONSTANT, Critic
 from mi_ray.mi.auto.fold import Fold, Inputs
 from mi_ray.mi.auto.gaussian import canonical
+from mi_ray.mi.auto.proposals import Evidence, Proposal
 
 _MAX_SOURCES = 64
 _MAX_ROWS = 20_000
+
+
+def propose(evidence: Evidence) -> Iterator[Proposal]:
+    fit = partial(sources_critic, inputs=evidence.inputs, sparse=evidence.sparse)
+    yield Proposal(f"two-state sources ({evidence.inputs})", fit)
 
 
 def sources_critic(fold: Fold, inputs: Inputs, sparse: bool) -> Critic:

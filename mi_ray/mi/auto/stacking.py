@@ -11,6 +11,7 @@ from mi_ray.mi.auto.bound import Ratios, interpolated_bound
 
 _SHARES = (1.0, 0.9, 0.75, 0.5, 0.25, 0.1, 0.02)
 _ROUNDS = 5
+NOTHING_FOUND = 0.02  # nats
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def mix(ratios: dict[str, Ratios], weights: dict[str, float], like: Ratios) -> R
 def beats(new: Stack, old: Stack, margin: float = 0.002) -> bool:
     """By more than chance. Where `old` has found nothing, a gain is likelier to be luck."""
     gains = new.nats - old.nats
-    errors = 2.5 if old.score < 0.02 else 1.0
+    errors = 2.5 if old.score < NOTHING_FOUND else 1.0
     return gains.mean() > max(margin, errors * gains.std() / math.sqrt(len(gains)))
 
 
