@@ -1,32 +1,30 @@
 """Splits a text file into cells: finds its encoding and its delimiter."""
 
-import codecs
 import csv
 import logging
 import re
-from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
+
+import chardet
+from clevercsv.consistency import ConsistencyDetector
+from clevercsv.dialect import SimpleDialect
 
 from mi_ray.errors import InputError
 from mi_ray.tables.cells import is_number
 
 logger = logging.getLogger("mi_ray")
 
-_DELIMITERS = "\t;|, "
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_DELIMITERS = "\t;|,"  # a tie goes to the earlier
 _ONE_COLUMN = "\x1f"  # a delimiter that no table holds
-_SNIFFED_LINES = 60
-_SNIFFED_CELLS = 30
+_SAMPLED_LINES, _SAMPLED_CHARACTERS = 60, 100_000
+_WORD = re.compile(r'(?:"[^"]*")+(?=[\s;|,]|$)|[^\t;|, \r\n]+')
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _PADDING = " \t\r\n\xa0\u202f\u2009\u3000\u200b\ufeff"
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 class Row(NamedTuple):
@@ -40,16 +38,12 @@ def trimmed(cell: str) -> str:
 
 def decode(path: Path) -> str:
     raw = path.read_bytes()
-    encodings = [name for mark, name in _BYTE_ORDER_MARKS.items() if raw.startswith(mark)][:1]
-    head = raw[:400]
-    if not encodings and head.count(0) > len(head) / 3:
-        encodings = ["utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"]
-    for encoding in encodings or ["utf-8-sig", "cp1252"]:
-        try:
-            text = raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\x00" not in text:
+    printable = raw.translate(
+        bytes.maketrans(b"\x1a\x1b", b"  ")
+    )  # end-of-file and colour marks are text too
+    encoding = chardet.detect(printable, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
+    with suppress(UnicodeDecodeError):
+        if encoding and "\x00" not in (text := raw.decode(encoding)):
             return text.removesuffix("\x1a")  # the end-of-file mark of old Windows tools
     raise InputError(
         f"{path} is not a text table in UTF-8, UTF-16 or Windows-1252. "
@@ -87,30 +81,31 @@ def split_rows(text: str, delimiter: str, path: Path, strict: bool = True) -> It
 
 
 def find_delimiter(text: str, path: Path) -> str:
-    """The delimiter that gives rows of equal length, whose cells hold no other delimiter."""
     if declared := re.match(r'"?sep=([^\r\n"])"?\r?\n', text, re.IGNORECASE):
         return declared[1]
-    lines = (match.group() for match in _LINE.finditer(text) if match.group().strip())
-    head = list(islice(lines, _SNIFFED_LINES))
-    if _is_one_column_of_decimal_commas([line.strip() for line in head], path):
+    lines = list(islice(filter(str.strip, map(re.Match.group, _LINE.finditer(text))), _SAMPLED_LINES))
+    if not lines or _is_one_column_of_decimal_commas([line.strip() for line in lines], path):
         return _ONE_COLUMN
-    fits = {mark: _fit("".join(head), mark, path) for mark in _DELIMITERS}
-    best = max(fits, key=lambda mark: fits[mark])
-    return best if fits[best] else _ONE_COLUMN
+    outline, marks = _outline(lines)
+    dialects = {mark: SimpleDialect(mark, quotechar="", escapechar="") for mark in marks}
+    scores = ConsistencyDetector().compute_consistency_scores(outline, list(dialects.values()))
+    return max(marks, key=lambda mark: scores[dialects[mark]].Q or 0, default=_ONE_COLUMN)
 
 
-def _fit(head: str, delimiter: str, path: Path) -> float:
-    rows = [row.cells for row in split_rows(head, delimiter, path, strict=False)]
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    if not widths or widths.total() < (len(rows) / 2 if len(rows[-1]) == 1 else min(2, len(rows))):
-        return 0.0
-    cells = [cell for row in rows if len(row) > 1 for cell in row[:_SNIFFED_CELLS]]
-    if delimiter == " ":  # spaces part numbers, but also the words of one label
-        last = rows[-1][:_SNIFFED_CELLS]
-        if sum(map(is_number, last)) <= len(last) / 2:
-            return 0.0
-    clean = sum(is_number(cell) or not re.search("[\t;|,]", cell) for cell in cells)
-    return max(widths.values()) / len(rows) + clean / len(cells)
+def _outline(lines: list[str]) -> tuple[str, list[str]]:
+    """The lines with 0 for each number and x for each word, and the marks that may part their cells.
+
+    A mark in a title or in an odd label parts nothing, and nor does padding or a space between words.
+    """
+    head = "".join(lines[: max(5, _SAMPLED_CHARACTERS // len(lines[-1]))])
+    head = _WORD.sub(lambda word: "0" if is_number(word[0].strip('"')) else "x", head)
+    rows = [re.sub(r" ?([\t;|,]) ?", r"\1", re.sub(" +", " ", row).strip(" ")) for row in head.splitlines()]
+    last = rows[-1].split()
+    return "\n".join(rows), [
+        mark
+        for mark in _DELIMITERS + " " * (sum(map(is_number, last)) > len(last) / 2)
+        if sum(mark in row for row in rows) >= (min(2, len(rows)) if mark in rows[-1] else len(rows) / 2)
+    ]
 
 
 def _is_one_column_of_decimal_commas(lines: list[str], path: Path) -> bool:

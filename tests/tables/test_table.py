@@ -77,6 +77,33 @@ def test_footnotes_summaries_and_units_are_left_out_aloud(read, caplog, content)
     assert "left out" in caplog.text
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("ending", ["", "\n", "\r\n\x1a"])
+@pytest.mark.parametrize("word", ["é", "Größe", "5 €", "naïve café"])
+def test_a_few_accents_in_a_short_file(read, word, ending, encoding):
+    assert read(f"n,name\n1,{word}{ending}".encode(encoding)) == {"n": [1], "name": [word]}
+
+
+def test_the_only_accent_may_come_late(read):
+    assert read(("a" * 999 + "\n").encode() * 300 + b"\xe9\n", as_text=True)["a" * 999][-1] == "é"
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("label\nViT B\ncat, small\nViT L\n", {"label": ["ViT B", "cat, small", "ViT L"]}),
+        ('a;b\n"x,y,z";1\n"u,v,w";2\n', {"a": ["x,y,z", "u,v,w"], "b": [1, 2]}),
+        ("a,b\n1,16 0 5\n2,3 4 7\n", {"a": [1, 2], "b": ["16 0 5", "3 4 7"]}),
+        ("a,b\n'x,1\ny',2\n", {"a": ["'x", "y'"], "b": [1, 2]}),
+        ("  a    b\n  1  2.5\n 30 \t4.5\n", {"a": [1, 30], "b": [2.5, 4.5]}),
+        ("a\t b\n1\t 2\n\t 4\n", {"a": [1, pytest.approx(np.nan, nan_ok=True)], "b": [2, 4]}),
+        ("1,5;2,5\n3,5;4,5\n", {"0": [1.5, 3.5], "1": [2.5, 4.5]}),
+    ],
+)
+def test_marks_inside_cells_part_nothing(read, content, expected):
+    assert read(content) == expected
+
+
 def test_a_row_called_mean_is_data_unless_its_numbers_say_otherwise(read):
     assert read("pooling,accuracy\ncls,70.1\ngem,71.9\nmean,75.5\n")["accuracy"] == [70.1, 71.9, 75.5]
 
