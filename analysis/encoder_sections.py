@@ -61,11 +61,11 @@ def _effect(axes: Axes, encoders: Encoders, rows: pd.DataFrame, axis: str, colum
         if numbers.nunique() < len(rows) and numbers.nunique() <= 30:
             axes.plot(rows[column].groupby(numbers).mean(), color="black", linewidth=1)
         figures.value_ticks(axes, list(numbers))
-        axes.set(xlabel=axis, ylabel=title(column))
+        axes.set(xlabel=axis, ylabel=title(column, rows))
     else:
         groups = list(rows.groupby(axis, sort=False)[column])[:25]
         figures.dots(axes, {str(name): list(values) for name, values in groups})
-        axes.set(xlabel=title(column), title=axis)
+        axes.set(xlabel=title(column, rows), title=axis)
     control_line(axes, encoders, rows, column, upright=not is_numeric)
 
 
@@ -144,7 +144,7 @@ def curves(encoders: Encoders) -> PageSection:
         figure, panels = figures.panels(len(columns), size=(2.4, 1.9))
         for panel, column in zip(panels, columns, strict=True):
             _draw_curves(panel, encoders, history, "epoch", column)
-            panel.set_title(title(column))
+            panel.set_title(title(column, encoders.rows))
         figures.shared_legend(figure)
         caption = f"The measures during training, on the task {encoders.tasks[0]}.{shown}"
         blocks.append(Plot("measures_by_epoch", figure, caption))

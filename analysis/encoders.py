@@ -8,20 +8,11 @@ import pandas as pd
 
 from mi_ray.analysis.figures import mean_and_spread, short
 from mi_ray.analysis.findings import ACCURACY_MARGIN, Finding, Interval, by_seed
-from mi_ray.analysis.stats.columns import measure_columns
+from mi_ray.analysis.stats.columns import measure_columns, measure_of, traits_of
 from mi_ray.analysis.study import Study
+from mi_ray.config.measures import built_in_measures
 
-TITLES = {
-    "accuracy": "probe accuracy",
-    "mi_class_bits": "same-class MI (bits)",
-    "mi_simclr_bits": "SimCLR MI (bits)",
-    "mi_train_bits": "training MI (bits)",
-    "knn_accuracy": "k-NN accuracy",
-    "low_shot_accuracy": "low-shot accuracy",
-    "linear_cka": "linear CKA",
-    "rankme": "RankMe",
-    "lidar": "LiDAR",
-}
+TITLES = {each.columns[0]: each.label for each in built_in_measures().values() if each.title}
 METHOD = (
     "After training, each encoder is frozen and measured on images that it has never seen. Accuracy is that "
     "of a linear classifier on its features. Same-class mutual information (MI) is how many bits the "
@@ -31,8 +22,10 @@ METHOD = (
 MOST_PARTS = 8
 
 
-def title(column: str) -> str:
-    return TITLES.get(column, column)
+def title(column: str, rows: pd.DataFrame | None = None) -> str:
+    """With `rows`, a custom metric has the title that it declared."""
+    custom = measure_of(column, rows) if rows is not None and column not in built_in_measures() else None
+    return custom.label if custom and custom.title else TITLES.get(column, column)
 
 
 def listed(items: Sequence[str]) -> str:
@@ -138,8 +131,8 @@ class Encoders:
         for (_, task), group in rows.groupby(["setting", "task"], sort=False):
             line = {"setting": group["name"].iloc[0], "task": task, "seeds": group["trial_id"].nunique()}
             for name in columns:
-                in_percent = name.endswith("accuracy")
+                in_percent = traits_of(name, rows).is_accuracy
                 shown = mean_and_spread(group[name], *((1, 100) if in_percent else (2, 1)))
-                line[title(name) + " (%)" * in_percent] = shown
+                line[title(name, rows) + " (%)" * in_percent] = shown
             lines.append(line)
         return pd.DataFrame(lines)

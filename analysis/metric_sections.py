@@ -8,16 +8,13 @@ from mi_ray.analysis import figures
 from mi_ray.analysis.encoders import Encoders, title
 from mi_ray.analysis.page import Block, Notice, PageSection, Plot, Table
 from mi_ray.analysis.stats.ranking import Ranking, rank_metrics
+from mi_ray.config.measures import built_in_measures
 
 FEWEST_SETTINGS = 3
 # Lee's six metrics, with the sign under which more is better.
 PAPER_METRICS = {
-    "mi_class_bits": 1,
-    "mi_simclr_bits": 1,
-    "linear_cka": 1,
-    "tolerance": 1,
-    "alignment": -1,
-    "uniformity": -1,
+    name: built_in_measures()[name].sign or 0
+    for name in ("mi_class_bits", "mi_simclr_bits", "linear_cka", "tolerance", "alignment", "uniformity")
 }
 
 
@@ -85,7 +82,7 @@ def scatter(encoders: Encoders, rows: pd.DataFrame, group: str, name: str = "met
             panel.plot(
                 of_group[metric], 100 * of_group["accuracy"], marker, rasterized=len(rows) > 500, **look
             )
-        panel.set(xlabel=title(metric), ylabel="" if index % 4 else "probe accuracy (%)")
+        panel.set(xlabel=title(metric, rows), ylabel="" if index % 4 else "probe accuracy (%)")
     figures.shared_legend(figure)
     return Plot(
         name, figure, f"Every metric against accuracy on the task {rows['task'].iloc[0]}; a dot is a trial."

@@ -8,6 +8,7 @@ import pandas as pd
 from mi_ray.analysis import figures
 from mi_ray.analysis.encoders import Encoders, title
 from mi_ray.analysis.page import PageSection, Plot, Table
+from mi_ray.config.description import qualifier
 from mi_ray.store.records import best_on_validation, validation_value
 
 
@@ -68,8 +69,7 @@ def search_result(encoders: Encoders) -> tuple[list[str], list[PageSection]]:
         return [f"No finished trial has a validation value of {metric}, so there is no winner."], sections
     rows = encoders.rows[encoders.rows["trial_id"] == best.trial_id]
     row = (rows[rows["task"] == search["task"]] if search["task"] else rows).iloc[0]
-    stem, unit = (metric.removesuffix("_bits"), "_bits") if metric.endswith("_bits") else (metric, "")
-    low, high = row.get(f"{stem}_low{unit}"), row.get(f"{stem}_high{unit}")
+    low, high = row.get(qualifier(metric, "low")), row.get(qualifier(metric, "high"))
     interval = f" (95% interval {low:.3f} to {high:.3f})" if low is not None else ""
     tested = f"val_{metric}" in row
     answer = (

@@ -43,9 +43,17 @@ def tidy_table(states: list[TrialState]) -> pd.DataFrame:
             measures |= row
             lines.append(identity | row | ending)
     leading = [name for name in LEADING if name != "task" or "task" in measures or not measures]
-    return pd.DataFrame(
+    table = pd.DataFrame(
         lines, columns=list(dict.fromkeys([*leading, *settings, *measures, "seconds", "error"]))
     )
+    if custom := {
+        column: described
+        for state in states
+        if state.record
+        for column, described in state.record.info.get("measures", {}).items()
+    }:
+        table.attrs["measures"] = custom
+    return table
 
 
 @dataclass

@@ -14,6 +14,7 @@ __getattr__, __dir__, __all__ = attach(
     __name__,
     submod_attrs={
         "bits": ["entropy_profile", "mask_bits"],
+        "config": ["metric"],
         "errors": ["InputError"],
         "evaluation": ["compare", "evaluate", "load_encoder"],
         "metrics": ["class_mi"],

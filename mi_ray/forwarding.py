@@ -64,6 +64,7 @@ NAMES = {
     "models.candidate:candidate_for": "evaluation.given_encoders:given_encoder",
     "models.checkpoint_keys:Checkpoint": "models.checkpoint_keys:CheckpointTensors",
     "models.export:encoder_to_bytes": "training.stored_encoders:encoder_to_bytes",
+    "training.optimizers:warm_cosine": "training.schedule:warm_cosine",
     "training.shelf:EncoderShelf": "training.stored_encoders:EncoderStore",
     "tune.resources:ASSUMED_CARD_GIB": "tune.resources:ASSUMED_GPU_GIB",
     "tune.resources:card_gib": "tune.resources:gpu_memory_gib",

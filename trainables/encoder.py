@@ -49,7 +49,6 @@ def _train(
     if context.storage is not None:
         summary["sample_pairs"] = f"samples/{context.shared_id}.png"
         context.storage.write(summary["sample_pairs"], training.sample_pairs())
-    store.put_summary(summary)
     return summary
 
 
@@ -72,10 +71,11 @@ def run(config: EncoderTrial, context: TrialContext | None = None) -> Outcome:
     measured_epochs = sorted({*range(0, epochs, every), epochs}) if every else [epochs]
     kept_epochs = [epoch for epoch in measured_epochs if epoch]
 
-    summary = store.summary() if epochs else None
-    reused = summary is not None and store.has(kept_epochs)
-    if epochs and not reused:
-        summary = _train(config, data, context, store, kept_epochs)
+    summary, reused = None, False
+    if epochs:
+        summary, reused = store.trained(
+            kept_epochs, lambda: _train(config, data, context, store, kept_epochs)
+        )
 
     encoder = _fresh_encoder(config, data.side, context, config.encoder.layer)
 
@@ -93,6 +93,8 @@ def run(config: EncoderTrial, context: TrialContext | None = None) -> Outcome:
 
     outcome = Outcome(measurement.rows, measurement.curves, {"encoder": encoder.info, "precision": "float32"})
     context.warnings += [*encoder.notes, *measurement.warnings]
+    if measurement.custom:
+        outcome.info["measures"] = {column: each.declared for column, each in measurement.custom.items()}
     if every:
         columns = dict.fromkeys(name for row in history for name in row)
         outcome.curves["measures"] = {name: [row.get(name) for row in history] for name in columns}

@@ -6,17 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from mi_ray.config.description import SHARE, Measure, is_qualifier
+from mi_ray.config.measures import MEASURES, OF_TRAINING, built_in_measures
 from mi_ray.errors import InputError
 from mi_ray.tables.cells import is_missing, is_number
 from mi_ray.tables.table import column_key
 
 _BOOKKEEPING = {"trial_id", "status", "task", "setting", "arm", "control", "control_id", "seed"}
-_COMPANIONS = {"seconds", "train_steps", "train_loss", "epochs_trained", "collapsed", "error"}
+_COMPANIONS = {"seconds", "train_loss", "epochs_trained", "error"}
 _COMPANION_PREFIXES = ("val_", "n_", "bound_")
-_COMPANION_SUFFIXES = (
-    *("_low", "_high", "_low_bits", "_high_bits", "_ceiling_bits", "_limit_bits", "_critic_train_bits"),
-    *("_saturated", "_kind", "_entropy_bits", "_network_bits", "_seconds"),
-)
+_COMPANION_SUFFIXES = ("_entropy_bits", "_seconds")
 _DECORATED_NUMBER = re.compile(r"\W{0,3}\d[\d.,]*\D{0,6}")  # 25.6M, 94.4*, (0.9)
 
 
@@ -29,29 +28,26 @@ class Traits:
     is_accuracy: bool = False
 
 
-_TRAITS = {
-    "accuracy": Traits(+1, True, is_accuracy=True),
-    "balanced_accuracy": Traits(+1, True, is_accuracy=True),
-    "knn_accuracy": Traits(+1, True, is_accuracy=True),
-    "low_shot_accuracy": Traits(+1, True, is_accuracy=True),
-    "mi_class": Traits(+1, True),
-    "tolerance": Traits(+1, True),
-    "linear_cka": Traits(+1, True),
-    "mi_simclr": Traits(+1, False),
-    "rankme": Traits(+1, False),
-    "lidar": Traits(+1, False),
-    "alignment": Traits(-1, False),
-    "uniformity": Traits(-1, False),
-    **dict.fromkeys(("arora", "nozawa_sato", "ash", "bao"), Traits(-1)),  # bounds on a loss
-}
+def _bare(column: str) -> str:
+    """As a paper's table would name it: `Bao` for `bound_bao_nats`."""
+    return column_key(column).removesuffix("_bits").removesuffix("_nats").removeprefix("bound_")
+
+
+def measure_of(column: str, frame: pd.DataFrame | None = None) -> Measure | None:
+    """A column's description. A table read from a result folder carries those of its custom metrics."""
+    if frame is not None and (custom := frame.attrs.get("measures", {}).get(column)):
+        return Measure("", (column,), **custom)
+    return {_bare(name): measure for name, measure in built_in_measures().items()}.get(_bare(column))
 
 
 def traits_of(metric: str, frame: pd.DataFrame) -> Traits:
-    key = column_key(metric).removesuffix("_bits").removeprefix("bound_")
-    if key != "mi_train":
-        return _TRAITS.get(key, Traits())
-    pairings = frame["train.pairing"].dropna() if "train.pairing" in frame else []
-    return Traits(+1, any(pairing != "simclr" for pairing in pairings) if len(pairings) else None)
+    if (measure := measure_of(metric, frame)) is None:
+        return Traits()
+    needs_labels: bool | None = measure.needs_labels
+    if measure in OF_TRAINING.values():  # then it depends on how the pairs were made
+        pairings = frame["train.pairing"].dropna() if "train.pairing" in frame else []
+        needs_labels = any(pairing != "simclr" for pairing in pairings) if len(pairings) else None
+    return Traits(measure.sign, needs_labels, measure.unit == SHARE and measure.needs_labels)
 
 
 def is_results(frame: pd.DataFrame) -> bool:
@@ -76,13 +72,15 @@ def numeric_columns(frame: pd.DataFrame) -> list[str]:
 
 def measure_columns(frame: pd.DataFrame) -> list[str]:
     """The measures of a results table: not its config keys, nor a measure's intervals and ceilings."""
-    others = _BOOKKEEPING | _COMPANIONS | set(_config_columns(frame))
+    details = {name for measure in (MEASURES | OF_TRAINING).values() for name in measure.details}
+    others = _BOOKKEEPING | _COMPANIONS | details | set(_config_columns(frame))
     return [
         name
         for name in numeric_columns(frame)
         if name not in others
         and not name.startswith(_COMPANION_PREFIXES)
         and not name.endswith(_COMPANION_SUFFIXES)
+        and not is_qualifier(name)
     ]
 
 

@@ -11,7 +11,9 @@ from mi_ray.analysis.stats import columns
 from mi_ray.analysis.stats.ranking import Ranking, rank_metrics
 from mi_ray.analysis.stats.summary import summarize
 from mi_ray.analysis.stats.variation import explained_variation
+from mi_ray.analysis.study import Study
 from mi_ray.errors import InputError
+from mi_ray.store.folder import MANIFEST, ResultFolder
 from mi_ray.tables.table import column_key, find_column, read_table
 
 logger = logging.getLogger("mi_ray")
@@ -41,6 +43,13 @@ def table_file(source: str) -> Path:
     return path / "results.csv" if path.is_dir() else path
 
 
+def read_results(source: str) -> pd.DataFrame:
+    """A table, or a result folder's stored trials, which may be newer than its results.csv."""
+    if Path(source, MANIFEST).is_file():
+        return Study.read(ResultFolder(source)).table
+    return read_table(table_file(source))
+
+
 def analyse(
     sources: Sequence[str],
     target: str,
@@ -52,12 +61,12 @@ def analyse(
     minimize: bool = False,
 ) -> list[RankedTable]:
     """A section for each table and task, and a last one that sums up several tables."""
-    files = [table_file(source) for source in sources]
+    files = [Path(source, "results.csv") if Path(source).is_dir() else Path(source) for source in sources]
     if len({file.resolve() for file in files}) < len(files):
         raise InputError("The same table is given twice, and would count twice. Give each once.")
     sections = []
-    for source, file in zip(sources, files, strict=True):
-        frame = read_table(file)
+    for source in sources:
+        frame = read_results(source)
         try:
             found = find_column(frame, target)
             _check(frame, source, [found, *axes, *(name for name in (by, cluster) if name)])

@@ -8,7 +8,6 @@ from functools import lru_cache
 import numpy as np
 import safetensors.torch
 import torch
-from safetensors import SafetensorError
 from torch import Tensor
 
 from mi_ray.bits.augment import STRENGTHS, augment
@@ -19,6 +18,8 @@ from mi_ray.data.batches import ImageBatches
 from mi_ray.data.imageset import ImageSet
 from mi_ray.runtime import Runtime, seeded
 from mi_ray.training.loop import History, train
+from mi_ray.training.schedule import rate_share
+from mi_ray.training.stored_products import ProductStore
 from mi_ray.trial import TrialContext
 
 VALIDATION_GAMES = 2000
@@ -85,7 +86,7 @@ def train_game(config: BitTraining, data: ImageSet, context: TrialContext) -> Tr
     steps = steps_per_epoch * settings.epochs
 
     def decaying(step: int) -> float:
-        return settings.lr * min((step + 1) / (WARMUP * steps), 1, (1 - step / steps) / (1 - WARMUP))
+        return settings.lr * rate_share(step, steps, rise=WARMUP * steps, hold=WARMUP)
 
     def validate(epoch: int, history: History) -> None:
         accuracies = history.kept.setdefault("validation", [])
@@ -114,20 +115,19 @@ def weights_file(config: BitTraining, context: TrialContext) -> str:
 
 def trained_game(config: BitTraining, data: ImageSet, context: TrialContext) -> Trained:
     """The stored game of these settings, or a newly trained one, which is then stored."""
-    storage, name = context.storage, weights_file(config, context)
-    if storage is not None and (content := storage.read(name)) is not None:
-        try:
-            tensors = safetensors.torch.load(content)
-            losses, validation = tensors.pop("losses").tolist(), tensors.pop("validation").tolist()
-            game = new_game(config, data.side, context.runtime.device)
-            game.load_state_dict(tensors)
-            return Trained(game.eval(), losses, validation)
-        except (SafetensorError, KeyError, RuntimeError):
-            context.warn(f"{name} is damaged, so the game is trained again.")
-    trained = train_game(config, data, context)
-    if storage is not None:
+
+    def parse(content: bytes) -> Trained:
+        tensors = safetensors.torch.load(content)
+        losses, validation = tensors.pop("losses").tolist(), tensors.pop("validation").tolist()
+        game = new_game(config, data.side, context.runtime.device)
+        game.load_state_dict(tensors)
+        return Trained(game.eval(), losses, validation)
+
+    def train_and_pack() -> bytes:
+        trained = train_game(config, data, context)
         tensors = {key: part.cpu().contiguous() for key, part in trained.game.state_dict().items()}
         tensors["losses"] = torch.tensor(trained.losses, dtype=torch.float64)
         tensors["validation"] = torch.tensor(trained.validation, dtype=torch.float64)
-        storage.write(name, safetensors.torch.save(tensors))
-    return trained
+        return safetensors.torch.save(tensors)
+
+    return ProductStore(context).load_or_train(weights_file(config, context), parse, train_and_pack)

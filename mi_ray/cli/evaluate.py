@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from mi_ray.cli.output import print_json, print_table, print_text
+from mi_ray.config.description import is_qualifier, qualifier
 
 Settings = Annotated[
     list[str] | None,
@@ -14,8 +15,6 @@ Prefix = Annotated[
     str | None, typer.Option(help="Which backbone to take from a checkpoint that holds several.")
 ]
 Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda:1. Default: a GPU if there is one.")]
-
-_COMPANIONS = ("_low", "_high", "_ceiling", "_saturated", "_kind", "_critic_train")
 
 
 def evaluate(
@@ -66,16 +65,15 @@ def _refuse_mistyped_name(name: str) -> None:
 
 def is_measure(name: str, value: Any) -> bool:
     """False for counts, and for the columns that qualify another, such as `accuracy_low`."""
-    return isinstance(value, float) and not name.removesuffix("_bits").endswith(_COMPANIONS)
+    return isinstance(value, float) and not is_qualifier(name)
 
 
 def _line(name: str, row: dict[str, Any]) -> list[str]:
-    stem, unit = (name.removesuffix("_bits"), "_bits") if name.endswith("_bits") else (name, "")
-    low, high, ceiling = (row.get(f"{stem}_{part}{unit}") for part in ("low", "high", "ceiling"))
+    low, high, ceiling = (row.get(qualifier(name, part)) for part in ("low", "high", "ceiling"))
     remarks = [
-        row.get(f"{stem}_kind", "").replace("_", " "),
+        row.get(qualifier(name, "kind"), "").replace("_", " "),
         None if ceiling is None else f"ceiling {ceiling:.3f}",
-        "saturated" if row.get(f"{stem}_saturated") else None,
+        "saturated" if row.get(qualifier(name, "saturated")) else None,
     ]
     interval = "" if low is None or high is None else f"{low:.3f} to {high:.3f}"
     return [name, f"{row[name]:.3f}", interval, ", ".join(filter(None, remarks))]

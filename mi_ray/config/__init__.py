@@ -1,3 +1,5 @@
 """Typed, frozen settings. Imports no torch, so that a bad setting is refused at once."""
 
-__all__: list[str] = []
+from lazy_loader import attach
+
+__getattr__, __dir__, __all__ = attach(__name__, submod_attrs={"description": ["metric"]})

@@ -1,41 +1,97 @@
 """What is measured once the encoder is frozen."""
 
-from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 
 from mi_ray.config.augment import AugmentConfig
 from mi_ray.config.base import AS_TEXT, LISTED, Section, one_of
+from mi_ray.config.description import SHARE, Measure, custom_measure
 from mi_ray.errors import InputError, unknown
+from mi_ray.plugins import Plugin
 
+_accuracy = partial(Measure, needs_labels=True, unit=SHARE, direction="higher", cost="medium")
+_bits = partial(Measure, unit="bits", direction="higher", cost="high")
 
-@dataclass(frozen=True)
-class Measure:
-    """`function(features)`, or `function(features, task)` if it needs labels, returns named columns."""
-
-    function: str
-    columns: tuple[str, ...]  # the numbers that trials are ranked by; it may return more
-    needs_labels: bool = False
-    version: int = 1  # raise it with a correction: stored trials are then measured again
-
-
+# fmt: off
 MEASURES = {
-    "probe": Measure(
-        "mi_ray.metrics.probes:probe_accuracy", ("accuracy", "balanced_accuracy"), needs_labels=True
+    "probe": _accuracy(
+        "mi_ray.metrics.probes:probe_accuracy", ("accuracy", "balanced_accuracy"), title="probe accuracy",
+        meaning="A linear probe's accuracy, and the mean of the classes' own accuracies",
     ),
-    "low_shot": Measure("mi_ray.metrics.probes:low_shot_accuracy", ("low_shot_accuracy",), needs_labels=True),
-    "knn": Measure("mi_ray.metrics.neighbours:knn_accuracy", ("knn_accuracy",), needs_labels=True),
-    "mi_class": Measure("mi_ray.metrics.information:mi_class", ("mi_class_bits",), needs_labels=True),
-    "mi_simclr": Measure("mi_ray.metrics.information:mi_simclr", ("mi_simclr_bits",)),
-    "alignment": Measure("mi_ray.metrics.geometry:alignment", ("alignment",)),
-    "uniformity": Measure("mi_ray.metrics.geometry:uniformity", ("uniformity",)),
-    "tolerance": Measure("mi_ray.metrics.geometry:tolerance", ("tolerance",), needs_labels=True),
-    "linear_cka": Measure("mi_ray.metrics.geometry:linear_cka", ("linear_cka",), needs_labels=True),
-    "rankme": Measure("mi_ray.metrics.spectrum:rankme", ("rankme",)),
-    "lidar": Measure("mi_ray.metrics.spectrum:lidar", ("lidar",)),
-    "collapse": Measure("mi_ray.metrics.spectrum:collapse", ()),
+    "low_shot": _accuracy(
+        "mi_ray.metrics.probes:low_shot_accuracy", ("low_shot_accuracy",), title="low-shot accuracy",
+        meaning="The same probe with `measure.shots` labels a class",
+    ),
+    "knn": _accuracy(
+        "mi_ray.metrics.neighbours:knn_accuracy", ("knn_accuracy",), title="k-NN accuracy",
+        meaning="A weighted vote of the nearest training images",
+    ),
+    "mi_class": _bits(
+        "mi_ray.metrics.information:mi_class", ("mi_class_bits",), needs_labels=True, title="same-class MI",
+        meaning="MI between the features of two images of one class",
+        details={
+            "mi_class_network_bits": "From the paper's network critic alone, which owes nothing to the probe",
+            "label_entropy_bits": "Of the test labels: the truth if the classes separate, else an upper bound",
+        },
+    ),
+    "mi_simclr": _bits(
+        "mi_ray.metrics.information:mi_simclr", ("mi_simclr_bits",), needs_views=True, title="SimCLR MI",
+        meaning="MI between the features of two views of one image",
+    ),
+    "alignment": Measure(
+        "mi_ray.metrics.geometry:alignment", ("alignment",), needs_views=True, direction="lower",
+        meaning="The squared distance between two views of one image",
+    ),
+    "uniformity": Measure(
+        "mi_ray.metrics.geometry:uniformity", ("uniformity",), direction="lower",
+        meaning="How closely different images crowd on the sphere",
+    ),
+    "tolerance": Measure(
+        "mi_ray.metrics.geometry:tolerance", ("tolerance",), needs_labels=True, direction="higher",
+        meaning="The cosine of two images of one class",
+    ),
+    "linear_cka": Measure(
+        "mi_ray.metrics.geometry:linear_cka", ("linear_cka",), needs_labels=True, direction="higher",
+        title="linear CKA", meaning="Linear CKA between same-class pairs",
+    ),
+    "rankme": Measure(
+        "mi_ray.metrics.spectrum:rankme", ("rankme",), direction="higher", title="RankMe",
+        meaning="The effective rank of the features",
+    ),
+    "lidar": Measure(
+        "mi_ray.metrics.spectrum:lidar", ("lidar",), needs_views=True, direction="higher", title="LiDAR",
+        meaning="The effective rank of what tells images apart, beyond their views",
+    ),
+    "collapse": Measure(
+        "mi_ray.metrics.spectrum:collapse", (), direction="neither",
+        details={"collapsed": "Whether the features vary in at most one direction"},
+    ),
 }
+# These come from training itself, so they have no function and no twin on validation images.
+OF_TRAINING = {
+    "train_loss": Measure(
+        "", ("train_loss",), direction="lower",
+        meaning="The mean loss of the last tenth of the steps (at most 1,000), in nats for InfoNCE",
+        details={"train_steps": "The steps taken"},
+    ),
+    "mi_train": Measure(
+        "", ("mi_train_bits",), unit="bits", direction="higher", title="training MI",
+        meaning="log(2K−1) minus the loss; only for InfoNCE with in-batch negatives",
+        details={"mi_train_limit_bits": "log(2K−1)"},
+    ),
+    "bounds": Measure(
+        "", ("bound_arora_nats", "bound_nozawa_sato_nats", "bound_ash_nats", "bound_bao_nats"),
+        unit="nats", direction="lower", meaning="Upper bounds on the supervised loss",
+    ),
+}
+# fmt: on
+
+
+def built_in_measures() -> dict[str, Measure]:
+    """By column."""
+    return {column: each for each in (MEASURES | OF_TRAINING).values() for column in each.columns}
 
 
 class CriticConfig(Section):
@@ -91,3 +147,8 @@ class MeasureConfig(Section):
     @property
     def chosen(self) -> dict[str, Measure]:
         return {name: measure for name, measure in MEASURES.items() if self.only is None or name in self.only}
+
+    def describe(self, column: str) -> Measure | None:
+        """Imports the custom metrics, unless the column is a built-in one."""
+        custom = (custom_measure(plugin) for plugin in self.custom if isinstance(plugin, Plugin))
+        return built_in_measures().get(column) or next((one for one in custom if column in one.columns), None)

@@ -1,6 +1,5 @@
 """Teaches an encoder to name the class of every tile of a mosaic, by cross-entropy."""
 
-import math
 from typing import Any
 
 import torch
@@ -12,6 +11,7 @@ from mi_ray.models.build import build_encoder
 from mi_ray.models.encoder import Encoder
 from mi_ray.runtime import Runtime, seeded
 from mi_ray.training.loop import train
+from mi_ray.training.schedule import rate_share
 from mi_ray.training.stored_encoders import EncoderStore
 from mi_ray.trial import TrialContext
 
@@ -45,9 +45,7 @@ def trained_encoder(
     It is trained once for all trials that differ only in what they measure.
     """
     store = EncoderStore(context, config.versions())
-    summary = store.summary()
-    if summary is None or not store.has([1]):
-        summary = _train(config, mosaics, context, store)
+    summary, _ = store.trained([1], lambda: _train(config, mosaics, context, store))
     with seeded(context.runtime.device, config.seed, "encoder"):
         encoder = build_encoder(config.encoder, config.data.side).to(context.runtime.device)
     store.load_into(encoder, 1)
@@ -69,12 +67,10 @@ def _train(
         seed=config.seed,
         epochs=1,
         steps_per_epoch=settings.steps,
-        lr_at=lambda step: settings.lr * (1 + math.cos(math.pi * step / settings.steps)) / 2,
+        lr_at=lambda step: settings.lr * rate_share(step, settings.steps, cosine=True),
     )
     with seeded(device, config.seed, "accuracy"), torch.no_grad():
         tests = (model(settings.batch_size) for _ in range(TEST_BATCHES))
         right = torch.cat([logits.argmax(1) == labels for logits, labels in tests])
-    summary = {"accuracy": float(right.float().mean())}
     store.put(encoder, 1)
-    store.put_summary(summary)
-    return summary
+    return {"accuracy": float(right.float().mean())}

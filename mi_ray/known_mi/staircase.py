@@ -3,7 +3,6 @@
 import hashlib
 import io
 import math
-from contextlib import suppress
 
 import numpy as np
 import torch
@@ -17,6 +16,7 @@ from mi_ray.mi.classical import CLASSICAL
 from mi_ray.mi.critics import build_critic
 from mi_ray.mi.fitting import fit_critic
 from mi_ray.runtime import Runtime, reseed, seeded
+from mi_ray.training.stored_products import ProductStore
 from mi_ray.trial import TrialContext
 
 STRETCH = 50  # steps between chances to checkpoint
@@ -66,18 +66,17 @@ def run_staircase(pairs: PairSource, config: EstimatorTrial, context: TrialConte
 
 def _variational_once(pairs: PairSource, config: EstimatorTrial, context: TrialContext) -> np.ndarray:
     """Estimators that train alike differ only in how they read the scores, so one run serves them all."""
-    alike, storage = trained_alike(config.estimator), context.storage
-    if storage is None or len(alike) == 1:
+    if len(alike := trained_alike(config.estimator)) == 1:
         return _variational(pairs, config, context)
     precision = context.runtime.precision(config.critic.precision)
     settings = config.model_dump_json(exclude={"estimator"}) + repr((config.versions(), alike, precision))
     name = f"staircases/{context.shared_id}-{hashlib.sha256(settings.encode()).hexdigest()[:12]}.npy"
-    with suppress(EOFError, ValueError):  # missing or damaged
-        return np.load(io.BytesIO(storage.read(name) or b""))
-    nats, content = _variational(pairs, config, context), io.BytesIO()
-    np.save(content, nats)
-    storage.write(name, content.getvalue())
-    return nats
+
+    def train() -> bytes:
+        np.save(content := io.BytesIO(), _variational(pairs, config, context))
+        return content.getvalue()
+
+    return ProductStore(context).load_or_train(name, lambda content: np.load(io.BytesIO(content)), train)
 
 
 def _variational(pairs: PairSource, config: EstimatorTrial, context: TrialContext) -> np.ndarray:

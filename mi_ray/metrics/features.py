@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mi_ray.config.description import Measure
 from mi_ray.config.measures import CriticConfig, MeasureConfig
 from mi_ray.errors import InputError
 
@@ -56,6 +57,7 @@ class Features:
     correct: dict[str, np.ndarray] = field(default_factory=dict)  # task -> the probe's hits on test images
     warnings: list[str] = field(default_factory=list)
     _shared: dict[Any, Any] = field(default_factory=dict)
+    custom: dict[str, Measure] = field(default_factory=dict)  # the custom metrics, by column
 
     def shared(self, compute: Callable[..., Any], *arguments: str) -> Any:
         """`compute(self, *arguments)`, worked out once for all measures."""

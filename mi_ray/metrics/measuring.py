@@ -1,9 +1,8 @@
 """Every measure of a frozen encoder."""
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mi_ray.config.description import Measure, custom_measure
 from mi_ray.config.encoder_trial import EncoderTrial
 from mi_ray.data.augment import Augment
 from mi_ray.data.batches import ImageBatches
@@ -35,6 +35,7 @@ class Measurement:
     correct: dict[str, np.ndarray]  # task -> whether the probe is right on each test image
     curves: dict[str, dict[str, list[Any]]]
     warnings: list[str]
+    custom: dict[str, Measure] = field(default_factory=dict)  # the custom metrics, by column
 
 
 @contextmanager
@@ -108,15 +109,13 @@ def extract_features(
 
 def _custom_columns(plugin: Plugin, features: Features, task: str | None) -> dict[str, float]:
     """`function(features)` or `function(features, labels)` on the test images: a number or a dict."""
-    function = plugin.load()
-    wanted = list(inspect.signature(function).parameters.values())[1:2]
-    needs_labels = bool(wanted) and (wanted[0].name == "labels" or wanted[0].default is wanted[0].empty)
-    if needs_labels and task is None:
+    measure = custom_measure(plugin)
+    if measure.needs_labels and task is None:
         return {}
-    labels = [features.targets(task, "test").cpu().clone()] if needs_labels and task else []
+    labels = [features.targets(task, "test").cpu().clone()] if measure.needs_labels and task else []
     with seeded(torch.device("cpu"), features.seed, "custom"):
-        value = function(features.clean["test"].cpu().clone(), *labels)
-    named = value if isinstance(value, Mapping) else {plugin.partition(":")[2]: value}
+        value = plugin.load()(features.clean["test"].cpu().clone(), *labels)
+    named = value if isinstance(value, Mapping) else {measure.columns[0]: value}
     return {str(name): float(number) for name, number in named.items()}
 
 
@@ -144,9 +143,8 @@ def measure_features(features: Features, progress: OnProgress | None = None) -> 
         for plugin in features.config.custom:
             assert isinstance(plugin, Plugin)
             for name, value in _custom_columns(plugin, features, row["task"]).items():
-                row[f"custom_{name}" if name in row or name in ("seed", "status", "setting") else name] = (
-                    value
-                )
+                column = f"custom_{name}" if name in row or name in ("seed", "status", "setting") else name
+                row[column], features.custom[column] = value, custom_measure(plugin)
     return rows
 
 
@@ -169,7 +167,9 @@ def measure_encoder(
         row["n_classes"] = len(data.classes[row["task"]]) if row["task"] is not None else None
         if row.get("collapsed"):
             features.warnings.append("The encoder has collapsed: its features vary in at most one direction.")
-    return Measurement(rows, features.correct, features.curves, list(dict.fromkeys(features.warnings)))
+    return Measurement(
+        rows, features.correct, features.curves, list(dict.fromkeys(features.warnings)), features.custom
+    )
 
 
 def quick_score(encoder: nn.Module, data: ImageSet, config: EncoderTrial, runtime: Runtime) -> float:

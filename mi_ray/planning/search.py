@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from mi_ray.config.measures import MEASURES, MeasureConfig
+from mi_ray.config.measures import MeasureConfig
 from mi_ray.config.resolve import parts_of, resolve_config
 from mi_ray.errors import InputError, unknown
 from mi_ray.planning.axes import Axis, Grid
@@ -63,7 +63,10 @@ class SearchSpace:
             raise unknown("search.task", self.config.task, tasks)
         if self.config.task is not None:  # ASHA's score is on the first task
             self.settings["measure.tasks"] = list(dict.fromkeys([self.config.task, *tasks]))
-        if not tasks and any(metric in each.columns and each.needs_labels for each in MEASURES.values()):
+        described = measure.describe(metric)
+        if described and described.sign and self.config.mode is None:
+            self.config = self.config.model_copy(update={"mode": "max" if described.sign > 0 else "min"})
+        if not tasks and described and described.needs_labels:
             raise InputError(
                 f"search.metric={metric} needs labels, and the data has none. Try lidar or rankme."
             )

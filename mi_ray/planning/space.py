@@ -11,6 +11,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from mi_ray.config.base import FromFile, Section
+from mi_ray.config.measures import built_in_measures
 from mi_ray.config.resolve import flatten, resolve_config
 from mi_ray.errors import InputError, unknown
 from mi_ray.planning.axes import Axis, Grid, Sampled, as_axis, as_setting, is_axis
@@ -22,7 +23,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 class SearchConfig(Section):
     metric: str = Field("accuracy", description="Any column. The search sees it on validation images only.")
     mode: Literal["max", "min"] | None = Field(
-        None, description="Unset: `min` for alignment, uniformity and train_loss, else `max`."
+        None, description="Unset: the metric's own [direction](measures.md), else `max`."
     )
     task: str | None = Field(None, description="The task whose row is read. Unset: the main task.")
     trials: int | None = Field(None, ge=1, le=MAX_TRIALS, description="Trials in all. Unset: 20, or by time.")
@@ -35,9 +36,8 @@ class SearchConfig(Section):
 
     @property
     def maximise(self) -> bool:
-        return (
-            self.mode == "max" if self.mode else self.metric not in ("alignment", "uniformity", "train_loss")
-        )
+        measure = built_in_measures().get(self.metric)
+        return self.mode == "max" if self.mode else not (measure and measure.direction == "lower")
 
 
 class Layer(Section):

@@ -5,11 +5,12 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from mi_ray.config.measures import OF_TRAINING
 from mi_ray.store.manifest import FORMAT
 from mi_ray.text import for_json
 
 OUT_OF_MEMORY = "Out of GPU memory"  # how the error of such a trial begins
-TRAINING_COLUMNS = ("train_loss", "mi_train_bits")
+TRAINING_COLUMNS = tuple(column for measure in OF_TRAINING.values() for column in measure.columns)
 
 
 @dataclass

@@ -17,7 +17,8 @@ from mi_ray.models.encoder import Encoder
 from mi_ray.runtime import Runtime, seeded
 from mi_ray.training.loop import History, train
 from mi_ray.training.losses import objective_class
-from mi_ray.training.optimizers import build_optimizer, peak_lr, warm_cosine
+from mi_ray.training.optimizers import build_optimizer, peak_lr
+from mi_ray.training.schedule import warm_cosine
 from mi_ray.trial import TrialContext
 
 

@@ -1,6 +1,5 @@
-"""Optimisers and the learning-rate schedule."""
+"""Optimisers, and their peak learning rate."""
 
-import math
 from typing import Any
 
 import torch
@@ -42,11 +41,3 @@ def build_optimizer(model: nn.Module, config: TrainConfig) -> torch.optim.Optimi
 def peak_lr(config: TrainConfig) -> float:
     power = {"fixed": 0, "sqrt": 0.5, "linear": 1}[config.lr_rule]
     return config.lr * (config.batch_size / REFERENCE_BATCH) ** power
-
-
-def warm_cosine(step: int, steps: int, warmup: float) -> float:
-    """The share of the peak rate at `step`: a linear rise, then a cosine fall."""
-    rising = round(warmup * steps)
-    if step < rising:
-        return (step + 1) / rising
-    return (1 + math.cos(math.pi * (step - rising) / max(1, steps - rising))) / 2

@@ -1,15 +1,16 @@
-"""Trained weights in the result folder, so that trials which differ only afterwards train once."""
+"""A trained encoder's weights in the result folder."""
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load, save
 
 from mi_ray.models.encoder import Encoder
 from mi_ray.models.recipe import Header
+from mi_ray.training.stored_products import ProductStore
 from mi_ray.trial import TrialContext
 
 
@@ -24,44 +25,36 @@ def encoder_to_bytes(encoder: Encoder) -> bytes:
     return save(tensors, Header(encoder.recipe, preprocessing, encoder.layer).as_metadata())
 
 
-class EncoderStore:
-    """One training's weights by epoch, and its summary. Held in memory if the trial has no folder."""
+class EncoderStore(ProductStore):
+    """One training's weights by epoch, and its summary."""
 
     def __init__(self, context: TrialContext, versions: dict[str, int]) -> None:
-        self._context, self._versions = context, versions
-        self._stem = f"encoders/{context.shared_id}"
-        memory: dict[str, bytes] = {}
-        self._read = context.storage.read if context.storage else memory.get
-        self._write = context.storage.write if context.storage else memory.__setitem__
+        super().__init__(context)
+        self._stem, self._versions = f"encoders/{context.shared_id}", versions
 
     def file(self, epoch: int) -> str:
         return f"{self._stem}-epoch{epoch}.safetensors"
 
     def put(self, encoder: Encoder, epoch: int) -> None:
-        self._write(self.file(epoch), encoder_to_bytes(encoder))
+        self.write(self.file(epoch), encoder_to_bytes(encoder))
 
     def load_into(self, encoder: Encoder, epoch: int) -> None:
-        encoder.backbone.load_state_dict(load(self._read(self.file(epoch)) or b""))
+        encoder.backbone.load_state_dict(load(self.read(self.file(epoch)) or b""))
 
     def has(self, epochs: list[int]) -> bool:
-        for epoch in epochs:
-            if (content := self._read(self.file(epoch))) is None:
-                return False
-            try:
-                load(content)
-            except SafetensorError:
-                self._context.warn(f"{self.file(epoch)} is damaged, so its encoder is trained again.")
-                return False
-        return True
+        return all(self.load(self.file(epoch), load) is not None for epoch in epochs)
 
     def put_summary(self, summary: dict[str, Any]) -> None:
-        self._write(f"{self._stem}.json", json.dumps({**summary, "versions": self._versions}).encode())
+        self.write(f"{self._stem}.json", json.dumps({**summary, "versions": self._versions}).encode())
 
     def summary(self) -> dict[str, Any] | None:
         """What `put_summary` stored, if a training of this version has finished."""
-        try:
-            summary = json.loads(self._read(f"{self._stem}.json") or b"{}")
-        except ValueError:
-            self._context.warn(f"{self._stem}.json is damaged, so its encoder is trained again.")
-            return None
+        summary = self.load(f"{self._stem}.json", json.loads) or {}
         return summary if summary.get("versions") == self._versions else None
+
+    def trained(self, epochs: list[int], train: Callable[[], dict[str, Any]]) -> tuple[dict[str, Any], bool]:
+        """The summary, and whether it was stored already. If not, `train` puts the epochs and returns it."""
+        if (summary := self.summary()) is not None and self.has(epochs):
+            return summary, True
+        self.put_summary(summary := train())
+        return summary, False

@@ -8,7 +8,8 @@ from torch.nn.functional import cosine_similarity
 
 from mi_ray.config.encoder_trial import TrainConfig
 from mi_ray.training import losses
-from mi_ray.training.optimizers import build_optimizer, peak_lr, warm_cosine
+from mi_ray.training.optimizers import build_optimizer, peak_lr
+from mi_ray.training.schedule import warm_cosine
 
 
 def views(pairs, seed=0):
