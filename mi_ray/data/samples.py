@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from importlib.util import find_spec
-from pathlib import Path
+from importlib.metadata import version
 
 import numpy as np
 from PIL import Image
 
 from mi_ray.config.data import DataConfig
-from mi_ray.data.cache.building import cached, file_stamps
+from mi_ray.data.cache.building import cached
 from mi_ray.data.cache.entry import ImageWriter
 from mi_ray.data.imageset import SPLITS, ImageSet
 from mi_ray.data.splits import FRACTIONS, stratified_split
@@ -18,35 +17,29 @@ from mi_ray.data.splits import FRACTIONS, stratified_split
 Painter = Callable[[str, int, int, np.random.Generator], np.ndarray]
 
 DEFAULT_SIDE = 32
-_PHOTOS, _DIGITS = ("images/china.jpg", "images/flower.jpg"), "data/digits.csv.gz"
 # Each photograph is cut into these tiles, and each tile serves one split (an index into SPLITS).
 # They are interleaved so that all splits see sky, buildings, petals and leaves.
 _TILE_SPLITS = ((0, 2, 0, 0, 1, 0), (0, 0, 1, 0, 0, 2), (2, 0, 0, 2, 0, 0), (0, 1, 0, 0, 2, 0))
 
 
-def _sample_file(name: str) -> Path:
-    """Found without importing scikit-learn, which takes longer than building a set."""
-    spec = find_spec("sklearn")
-    if spec is None or spec.origin is None:
-        raise ModuleNotFoundError("No module named 'sklearn'")
-    return Path(spec.origin).parent / "datasets" / name
-
-
 def sample_digits() -> tuple[np.ndarray, np.ndarray]:
     """scikit-learn's handwritten digits: uint8 (1797, 8, 8), and their values."""
-    table = np.loadtxt(_sample_file(_DIGITS), delimiter=",", dtype=np.int64)
-    return np.rint(table[:, :-1] * (255 / 16)).astype(np.uint8).reshape(-1, 8, 8), table[:, -1]
+    from sklearn.datasets import load_digits  # slow to import, and a cached set does not need it
+
+    digits = load_digits()
+    return np.rint(digits.images * (255 / 16)).astype(np.uint8), digits.target.astype(np.int64)
 
 
 def photo_painter() -> Painter:
     """Cuts random patches, of varied scale, from the regions of the photographs that a split owns."""
+    from sklearn.datasets import load_sample_images
+
     tiles: dict[str, list[Image.Image]] = {name: [] for name in SPLITS}
-    for name in _PHOTOS:
-        with Image.open(_sample_file(name)) as photo:
-            edge = min(photo.height // len(_TILE_SPLITS), photo.width // len(_TILE_SPLITS[0]))
-            for (row, column), split in np.ndenumerate(_TILE_SPLITS):
-                box = (column * edge, row * edge, (column + 1) * edge, (row + 1) * edge)
-                tiles[SPLITS[split]].append(photo.crop(box))
+    for photo in map(Image.fromarray, load_sample_images().images):
+        edge = min(photo.height // len(_TILE_SPLITS), photo.width // len(_TILE_SPLITS[0]))
+        for (row, column), split in np.ndenumerate(_TILE_SPLITS):
+            box = (column * edge, row * edge, (column + 1) * edge, (row + 1) * edge)
+            tiles[SPLITS[split]].append(photo.crop(box))
 
     def paint(split: str, count: int, side: int, rng: np.random.Generator) -> np.ndarray:
         spans = rng.integers(edge // 4, edge * 3 // 4, count)
@@ -70,8 +63,8 @@ def generated_splits(config: DataConfig) -> dict[str, np.ndarray]:
 
 def generated_key(config: DataConfig) -> list[object]:
     """What every generated set depends on."""
-    files = file_stamps(map(_sample_file, (*_PHOTOS, _DIGITS)))
-    return [files, config.size or DEFAULT_SIDE, config.seed, config.n_train, config.n_val, config.n_test]
+    library = version("scikit-learn")
+    return [library, config.size or DEFAULT_SIDE, config.seed, config.n_train, config.n_val, config.n_test]
 
 
 def split_rng(config: DataConfig, split: str) -> np.random.Generator:

@@ -1,13 +1,15 @@
-"""What a sweep must know about an encoder before any trial starts. Imports neither torch nor timm."""
+"""What a sweep must know about an encoder before any trial starts. Needs timm only once, for its names."""
 
-import re
+import json
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
-from importlib.util import find_spec
+from importlib.metadata import version
 from pathlib import Path
 from sys import modules
 
 from mi_ray.config.encoder import EncoderConfig
+from mi_ray.data.cache.building import cache_root
 from mi_ray.errors import InputError, unknown
 from mi_ray.models.hub import Published, on_hub
 from mi_ray.models.preprocessing import Preprocessing
@@ -15,20 +17,24 @@ from mi_ray.models.recipe import read_header
 from mi_ray.plugins import Plugin
 
 BUILT_IN = {"small_cnn": 1.0, "small_cnn_narrow": 0.5, "small_cnn_wide": 2.0}  # name -> width
-_ARCHITECTURE = re.compile(r"\n@register_model\s+def (\w+)")
-_WEIGHTS = re.compile(r"""\n +['"](\w+\.[\w-]+)\*?['"]:""")
 
 
 @cache
 def timm_names() -> tuple[frozenset[str], tuple[str, ...]]:
-    """timm's architectures and `architecture.tag` weights, from its source: importing it takes seconds."""
-    spec = find_spec("timm")
-    files = sorted(Path(spec.origin).parent.glob("models/*.py")) if spec and spec.origin else []
-    source = "".join(file.read_text(encoding="utf-8") for file in files)
-    architectures = frozenset(_ARCHITECTURE.findall(source))
-    return architectures, tuple(
-        name for name in _WEIGHTS.findall(source) if name.split(".")[0] in architectures
-    )
+    """timm's architectures and `architecture.tag` weights. Kept on disk, as importing timm takes seconds."""
+    file = cache_root() / f"timm-{version('timm')}-names.json"
+    try:
+        tags = json.loads(file.read_bytes())
+    except (OSError, ValueError):
+        from timm.models import get_arch_pretrained_cfgs, list_models, model_entrypoint
+
+        # Without what this process has registered itself.
+        own = [name for name in list_models() if model_entrypoint(name).__module__.startswith("timm.")]
+        tags = {name: list(get_arch_pretrained_cfgs(name)) for name in own}
+        with suppress(OSError):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(json.dumps(tags), encoding="utf-8")
+    return frozenset(tags), tuple(name for names in tags.values() for name in names if "." in name)
 
 
 def check_architecture(name: str) -> None:
@@ -52,7 +58,7 @@ def _hub_id(name: str | Path) -> str | None:
     tagged, (architectures, listed) = model.partition("@")[0], timm_names()
     architecture = tagged.partition(".")[0]
     same_network = [known for known in listed if known.startswith(f"{architecture}.")]
-    # A few architectures compute their tags. The Hub judges those.
+    # A few architectures list no weights. The Hub judges those.
     if tagged not in listed and (same_network or architecture not in architectures):
         nearest = same_network[:1] if tagged == architecture else []
         nearest = (

@@ -70,6 +70,7 @@ def test_a_path_that_the_source_would_ignore_is_refused():
 
 
 def test_opening_data_loads_nothing_heavy(tmp_path):
+    open_images(DataConfig(n_train=8, n_val=8, n_test=8))  # only its first build needs scikit-learn
     script = f"""
 import sys
 from mi_ray.config.data import DataConfig

@@ -86,6 +86,17 @@ def test_every_name_in_timms_registry_is_accepted():
     assert all(is_pretrained(EncoderConfig(name=name)) for name in timm.list_pretrained() if "." in name)
 
 
+def test_timms_names_survive_a_damaged_or_unwritable_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("MI_RAY_CACHE", str(tmp_path))
+    names = timm_names.__wrapped__()
+    [file] = tmp_path.iterdir()
+    assert timm_names.__wrapped__() == names
+    file.write_text('{"resnet18": [')
+    assert timm_names.__wrapped__() == names
+    monkeypatch.setenv("MI_RAY_CACHE", str(file))
+    assert timm_names.__wrapped__() == names
+
+
 @pytest.mark.parametrize(
     ("name", "message"),
     [
@@ -124,6 +135,7 @@ try:
 except InputError as error:
     print("Check the name, your network" in str(error), {"torch", "timm"} & set(sys.modules))
 """
+    timm_names.__wrapped__()  # now they are on disk
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
     output = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
     assert output.split() == [commit, "224", "None", "True", "set()"]
