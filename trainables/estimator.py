@@ -12,7 +12,8 @@ from mi_ray.known_mi.flows import FLOWS
 from mi_ray.known_mi.mapped import MappedPairs
 from mi_ray.known_mi.pairs import PairSource
 from mi_ray.known_mi.staircase import run_staircase
-from mi_ray.mi.registered import ceiling_bits, is_saturated
+from mi_ray.mi.ceilings import is_saturated
+from mi_ray.mi.registered import ceiling_bits
 from mi_ray.runtime import seeded
 from mi_ray.trial import Outcome, TrialContext
 

@@ -12,6 +12,7 @@ from mi_ray.bits.theory import codeword_win_probability, win_probability
 from mi_ray.config.bit_trial import QUARTER, BitTrial
 from mi_ray.config.measures import CriticConfig
 from mi_ray.metrics.same_class import class_mi_of_items
+from mi_ray.mi.result import estimate_columns
 from mi_ray.tables.values import as_labels, as_matrix
 
 # Streams of random numbers. They depend on the seed alone, so a seed's trials meet the same images.
@@ -80,12 +81,4 @@ def class_mi_columns(
         codes = codes[:, turns.ravel() >= masked_count(QUARTER, config.code_length)]
     critic = CriticConfig(batch_size=config.critic.batch_size, steps=config.critic.steps)
     estimate = class_mi_of_items(as_matrix(codes, "codes"), *as_labels(labels, "labels"), critic, config.seed)
-    columns = {
-        "mi_class_bits": float(estimate.mi_bits),
-        "mi_class_low_bits": float(estimate.low_bits),
-        "mi_class_high_bits": float(estimate.high_bits),
-        "mi_class_ceiling_bits": None if estimate.ceiling_bits is None else float(estimate.ceiling_bits),
-        "mi_class_saturated": bool(estimate.saturated),
-        "mi_class_kind": estimate.kind,
-    }
-    return columns, estimate.warnings
+    return estimate_columns("mi_class", estimate), estimate.warnings

@@ -95,17 +95,14 @@ def _split_labels(features: Any, source: str, spec: str) -> tuple[Any, Any]:
 
 def _add_class_mi(report: dict[str, Any], features: Any, labels: Any, seed: int) -> None:
     from mi_ray.metrics.same_class import class_mi
+    from mi_ray.mi.result import estimate_columns
 
-    keys = {"mi_class_bits": "mi_bits", "mi_class_low_bits": "low_bits", "mi_class_high_bits": "high_bits"}
-    keys |= {"mi_class_ceiling_bits": "ceiling_bits", "mi_class_saturated": "saturated"}
     try:
         result = class_mi(features, labels, seed=seed)
-    except InputError as error:  # I(x; label) stands without it
-        report |= dict.fromkeys(keys)
-        warnings = [f"No same-class MI: {error}"]
-    else:
-        report |= {key: getattr(result, field) for key, field in keys.items()}
         warnings = [f"Same-class MI: {warning}" for warning in result.warnings]
+    except InputError as error:  # I(x; label) stands without it
+        result, warnings = None, [f"No same-class MI: {error}"]
+    report |= estimate_columns("mi_class", result)
     for warning in warnings:
         logger.warning(warning)
     report["warnings"] += warnings

@@ -8,12 +8,14 @@ FRACTIONS = (0.7, 0.1, 0.2)  # train, validation, test: for images that come wit
 
 
 def stratified_split(
-    labels: np.ndarray | None, n: int, fractions: Sequence[float], seed: int
+    labels: np.ndarray | None, n: int, fractions: Sequence[float], seed: int, at_least: int = 0
 ) -> list[np.ndarray]:
     """Divides the rows 0..n-1 in proportion to `fractions`; each part is in random order.
 
     The first part gets a member of every class first. No part is empty if there are rows enough,
     and a rare class reaches every part that has room for one of each class.
+
+    With `at_least`, every part gets so many of each class, in class order; smaller classes are left out.
     """
     rng = np.random.default_rng(seed)
     if n == 0:
@@ -22,6 +24,8 @@ def stratified_split(
     if codes.shape != (n,):
         raise ValueError(f"Expected {n} labels in one dimension, not the shape {codes.shape}.")
     counts = np.bincount(codes)
+    if at_least:
+        return _class_by_class(codes, rng.permutation(n), fractions, at_least)
 
     # Spread each class evenly along [0, 1); any stretch of that line then holds its share of each.
     by_class = np.lexsort((rng.random(n), codes))
@@ -33,6 +37,18 @@ def stratified_split(
 
     _share_rare_classes(part, codes, np.split(by_class, np.cumsum(counts)[:-1]), len(fractions))
     return [rng.permutation(np.flatnonzero(part == index)) for index in range(len(fractions))]
+
+
+def _class_by_class(
+    codes: np.ndarray, order: np.ndarray, fractions: Sequence[float], at_least: int
+) -> list[np.ndarray]:
+    part = np.full(len(codes), -1)
+    order = order[np.argsort(codes[order], kind="stable")]
+    for members in np.split(order, np.cumsum(np.bincount(codes))[:-1]):
+        if len(members) >= at_least * len(fractions):
+            sizes = [max(at_least, round(share / sum(fractions) * len(members))) for share in fractions[1:]]
+            part[members] = np.repeat(range(len(fractions)), [len(members) - sum(sizes), *sizes])
+    return [order[part[order] == index] for index in range(len(fractions))]
 
 
 def _sizes(n: int, fractions: Sequence[float]) -> np.ndarray:

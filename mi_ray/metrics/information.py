@@ -8,20 +8,12 @@ from mi_ray.metrics.features import Features
 from mi_ray.metrics.same_class import class_mi_of_task
 from mi_ray.mi.paired import paired_mi
 from mi_ray.mi.pairs import ViewPairs
-from mi_ray.mi.result import MIEstimate
+from mi_ray.mi.result import MIEstimate, estimate_columns
 
 
 def _columns(name: str, estimate: MIEstimate) -> dict[str, Any]:
-    return {
-        f"{name}_bits": estimate.mi_bits,
-        f"{name}_low_bits": estimate.low_bits,
-        f"{name}_high_bits": estimate.high_bits,
-        f"{name}_ceiling_bits": estimate.ceiling_bits,
-        f"{name}_saturated": estimate.saturated,
-        f"{name}_kind": estimate.kind,
-        f"{name}_critic": estimate.details["critic"],
-        f"{name}_critic_train_bits": estimate.details["critic_train_bits"],
-    }
+    critic = {f"{name}_{key}": estimate.details[key] for key in ("critic", "critic_train_bits")}
+    return estimate_columns(name, estimate) | critic
 
 
 def mi_class(features: Features, task: str) -> dict[str, Any]:

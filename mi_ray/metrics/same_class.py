@@ -12,6 +12,7 @@ from torch import Tensor
 from mi_ray.config.measures import CriticConfig
 from mi_ray.config.resolve import resolve_config
 from mi_ray.data.imageset import SPLITS
+from mi_ray.data.splits import stratified_split
 from mi_ray.errors import InputError
 from mi_ray.metrics.features import Features, standardiser
 from mi_ray.metrics.probes import fitted_probe
@@ -23,6 +24,7 @@ from mi_ray.mi.result import MIEstimate
 from mi_ray.tables.values import as_labels, as_matrix, check_same_rows
 
 SMALLEST_CLASS = 6  # one pair in each split
+_FRACTIONS = (0.6, 0.15, 0.25)
 DOUBT = 0.002  # mixed into the probe's chances, so that one confident mistake costs a bounded amount
 
 
@@ -60,23 +62,6 @@ def class_mi_of_task(features: Features, task: str) -> MIEstimate:
     return replace(estimate, warnings=warnings, details=details)
 
 
-def _split_for_pairing(codes: np.ndarray, seed: int) -> dict[str, np.ndarray]:
-    """60, 15 and 25% of each class that is large enough, with at least a pair in each split."""
-    shuffled = np.random.default_rng(seed).permutation(len(codes))
-    by_class = shuffled[np.argsort(codes[shuffled], kind="stable")]
-    parts = []
-    for members in np.split(by_class, np.cumsum(np.bincount(codes))[:-1]):
-        if len(members) >= SMALLEST_CLASS:
-            val, test = (max(2, round(share * len(members))) for share in (0.15, 0.25))
-            parts.append(np.split(members, [len(members) - val - test, len(members) - test]))
-    if len(parts) < 2:
-        raise InputError(
-            f"Same-class MI needs two classes of at least {SMALLEST_CLASS} rows each, and these labels "
-            f"have {len(parts)}. Add rows, or merge classes that are too small to pair."
-        )
-    return {name: np.concatenate(rows) for name, rows in zip(SPLITS, zip(*parts, strict=True), strict=True)}
-
-
 def class_mi(
     features: Any, labels: Any, *, seed: int = 0, batch_size: int = 256, steps: int | None = None
 ) -> MIEstimate:
@@ -101,7 +86,12 @@ def class_mi_of_items(
     matrix: np.ndarray, codes: np.ndarray, names: Sequence[Any], config: CriticConfig, seed: int
 ) -> MIEstimate:
     """For rows known to be different items, even where their features are equal. `codes` index `names`."""
-    rows = _split_for_pairing(codes, seed)
+    if (large := np.count_nonzero(np.bincount(codes) >= SMALLEST_CLASS)) < 2:
+        raise InputError(
+            f"Same-class MI needs two classes of at least {SMALLEST_CLASS} rows each, and these labels "
+            f"have {large}. Add rows, or merge classes that are too small to pair."
+        )
+    rows = dict(zip(SPLITS, stratified_split(codes, len(codes), _FRACTIONS, seed, at_least=2), strict=True))
     standardise = standardiser(torch.from_numpy(matrix[rows["train"]]))  # before float32 can lose digits
     parts = {name: standardise(torch.from_numpy(matrix[chosen])) for name, chosen in rows.items()}
     classes = {"label": {name: codes[chosen] for name, chosen in rows.items()}}

@@ -1,9 +1,20 @@
-"""The most that InfoNCE can read."""
+"""The most that InfoNCE can read, and when an estimate has reached its ceiling."""
 
 import math
 
 import numpy as np
 from scipy.special import entr, gammaln, xlog1py, xlogy
+
+SATURATED_BITS = 0.5  # below the ceiling
+
+
+def is_saturated(
+    bits: float | None, ceiling: float | None, within: float = SATURATED_BITS, share: float | None = None
+) -> bool:
+    """Whether an estimate is `within` so much of its ceiling, and also within that `share` of it."""
+    if bits is None or ceiling is None:
+        return False
+    return bool(bits >= ceiling - (within if share is None else min(within, share * ceiling)))
 
 
 def infonce_bits(pairs: int) -> float:

@@ -14,10 +14,10 @@ from mi_ray.config.estimator_names import ESTIMATOR_NAMES
 from mi_ray.errors import InputError, unknown
 from mi_ray.mi import named
 from mi_ray.mi.auto.estimator import estimate_auto
-from mi_ray.mi.auto.side import Side
+from mi_ray.mi.auto.variable import Variable
 from mi_ray.mi.bounds import BOUNDS
 from mi_ray.mi.critics import CRITICS
-from mi_ray.mi.prepare import Pairs, prepare
+from mi_ray.mi.prepare import PreparedPairs, prepare
 from mi_ray.mi.result import MIEstimate
 
 logger = logging.getLogger("mi_ray")
@@ -62,7 +62,7 @@ def check_options(estimator: str, critic: str | None, seed: int) -> None:
         raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
 
 
-def estimate_pairs(pairs: Pairs, estimator: str, critic: str | None, seed: int) -> MIEstimate:
+def estimate_pairs(pairs: PreparedPairs, estimator: str, critic: str | None, seed: int) -> MIEstimate:
     with _own_torch_state(int(seed)):
         result = _estimate(pairs, estimator, critic or "separable", int(seed))
     details, warnings = {"rows": len(pairs.x.symbols), **result.details}, [*pairs.warnings, *result.warnings]
@@ -97,7 +97,7 @@ def _own_torch_state(seed: int) -> Iterator[None]:
         torch.set_default_dtype(dtype)
 
 
-def _estimate(pairs: Pairs, estimator: str, critic: str, seed: int) -> MIEstimate:
+def _estimate(pairs: PreparedPairs, estimator: str, critic: str, seed: int) -> MIEstimate:
     x, y = pairs.x, pairs.y
     if estimator == "auto":
         return estimate_auto(x, y, y_is_labels=pairs.labels is not None, seed=seed)
@@ -108,7 +108,7 @@ def _estimate(pairs: Pairs, estimator: str, critic: str, seed: int) -> MIEstimat
     return named.estimate_with_formula(x.numbers(), y.numbers(), seed, estimator)
 
 
-def _result_warnings(result: MIEstimate, x: Side, y: Side, is_same: bool) -> list[str]:
+def _result_warnings(result: MIEstimate, x: Variable, y: Variable, is_same: bool) -> list[str]:
     n, width, warnings = len(x.symbols), len(x.columns) + len(y.columns), []
     if is_same:
         warnings.append("y equals x. Their MI is the entropy of x, which is infinite for continuous values.")

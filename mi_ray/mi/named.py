@@ -11,11 +11,13 @@ from torch import Tensor
 from mi_ray.config.estimator_names import ESTIMATORS
 from mi_ray.data.splits import stratified_split
 from mi_ray.errors import InputError
+from mi_ray.intervals import t_interval, t_reach
 from mi_ray.mi import classical
 from mi_ray.mi.bounds import BOUNDS
+from mi_ray.mi.ceilings import is_saturated
 from mi_ray.mi.critics import build_critic
 from mi_ray.mi.fitting import fit_critic
-from mi_ray.mi.registered import ceiling_bits, is_saturated
+from mi_ray.mi.registered import ceiling_bits
 from mi_ray.mi.result import MIEstimate
 
 _BATCH = 128
@@ -58,16 +60,13 @@ def estimate_with_bound(x: np.ndarray, y: np.ndarray, name: str, critic_name: st
         raise InputError(
             f"{name} with the {critic_name} critic diverged on this data. Use the default estimator."
         )
-    mean, size = float(bits.mean()), len(batches[0])
-    reach = float(stats.t.ppf(0.975, len(bits) - 1) * stats.sem(bits))
+    (mean, low, high), size = t_interval(bits), len(batches[0])
     ceiling = ceiling_bits(name, size)
     saturated, warnings = is_saturated(mean, ceiling), []
     if not saturated and mean > math.log2(size) - 1:
         warnings.append(f"With batches of {size} rows, {name} is unreliable at this many bits.")
     details = {"critic": critic_name, "steps": steps, "batch_size": size, "test_rows": size * len(batches)}
-    return MIEstimate(
-        mean, mean - reach, mean + reach, bound.kind, ceiling, saturated, name, warnings, details
-    )
+    return MIEstimate(mean, low, high, bound.kind, ceiling, saturated, name, warnings, details)
 
 
 def _batches(rows: np.ndarray, fewest: int) -> np.ndarray:
@@ -99,7 +98,7 @@ def estimate_with_formula(x: np.ndarray, y: np.ndarray, seed: int, name: str) ->
         return MIEstimate(bits, bits, bits, kind, ceiling, True, name)
     blocks = np.array_split(np.random.default_rng(seed).permutation(len(x)), _JACKKNIFE_BLOCKS)
     without = [formula(np.delete(x, rows, 0), np.delete(y, rows, 0)) / _LN2 for rows in blocks]
-    reach = float(stats.t.ppf(0.975, len(blocks) - 1) * np.sqrt((len(blocks) - 1) * np.var(without)))
+    reach = t_reach(np.sqrt((len(blocks) - 1) * np.var(without)), len(blocks))
     return MIEstimate(bits, bits - reach, bits + reach, kind, ceiling, is_saturated(bits, ceiling), name)
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mi_ray.config.measures import CriticConfig
-from mi_ray.mi.ceilings import batch_limit_bits
+from mi_ray.mi.ceilings import batch_limit_bits, is_saturated
 from mi_ray.mi.fitting import Fit, fit_critic
 from mi_ray.mi.pairs import Pairs
 from mi_ray.mi.result import MIEstimate
@@ -139,7 +139,7 @@ def paired_mi(
         high_bits=bits + margin,
         kind="lower_bound",
         ceiling_bits=ceiling,
-        saturated=bits >= ceiling - min(SATURATED_WITHIN, ceiling / 10),
+        saturated=is_saturated(bits, ceiling, SATURATED_WITHIN, share=0.1),
         estimator="infonce",
         warnings=warnings,
         details={

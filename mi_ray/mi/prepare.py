@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mi_ray.errors import InputError
-from mi_ray.mi.auto.side import MAX_ONE_HOT, MAX_ONE_HOT_CELLS, Side, row_codes
+from mi_ray.mi.auto.variable import MAX_ONE_HOT, MAX_ONE_HOT_CELLS, Variable, row_codes
 from mi_ray.tables.values import as_columns, as_labels, check_same_rows
 
 MIN_ROWS = 20
@@ -16,15 +16,15 @@ _MANY_REPEATS = 20  # and so are rows that each come so often
 
 
 @dataclass(frozen=True)
-class Pairs:
-    x: Side
-    y: Side
+class PreparedPairs:
+    x: Variable
+    y: Variable
     labels: np.ndarray | None  # (N,) class names, if y is labels
     is_same: bool  # y equals x
     warnings: list[str]
 
 
-def prepare(x: Any, y: Any, names: tuple[str, str], *, y_is_labels: bool) -> Pairs:
+def prepare(x: Any, y: Any, names: tuple[str, str], *, y_is_labels: bool) -> PreparedPairs:
     """`names` stand for the two inputs in messages."""
     x_values, x_text = as_columns(x, names[0])
     if y_is_labels:
@@ -52,18 +52,18 @@ def prepare(x: Any, y: Any, names: tuple[str, str], *, y_is_labels: bool) -> Pai
         warnings.append(f"With so many classes, a random {len(rows)} of the rows were used, to save memory.")
     if len(rows) < len(x_values):
         x_values, y_values = x_values[rows], y_values[rows]
-    sides = Side(x_values, x_text), Side(y_values, y_text)
-    for side, name in zip(sides, names, strict=True):
-        if side.n_symbols == 1:
+    variables = Variable(x_values, x_text), Variable(y_values, y_text)
+    for variable, name in zip(variables, names, strict=True):
+        if variable.n_symbols == 1:
             raise InputError(
                 f"Every row of {name} is the same, and a constant has no estimate. Check that input."
             )
-        if any(side.columns[index].max() >= MAX_ONE_HOT for index in np.flatnonzero(side.unordered)):
+        if any(variable.columns[index].max() >= MAX_ONE_HOT for index in np.flatnonzero(variable.unordered)):
             warnings.append(
                 f"Classes of {name} after the commonest {MAX_ONE_HOT} were merged: the estimate reads low."
             )
     labels = np.array(classes)[codes[rows]] if y_is_labels else None
-    return Pairs(*sides, labels, np.array_equal(x_values, y_values), warnings + copy_warnings)
+    return PreparedPairs(*variables, labels, np.array_equal(x_values, y_values), warnings + copy_warnings)
 
 
 def _look_alikes(classes: list[str]) -> list[str]:
@@ -98,10 +98,10 @@ def rows_without_copies(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, list[
     first = np.sort(np.unique(codes[0] * n + codes[1], return_index=True)[1])
     if len(first) == n or len(first) <= _FEW_ROWS:
         return np.arange(n), []
-    # Copies show as a side that repeats only together with the other, and could not repeat by chance.
+    # Copies show as a variable that repeats only together with the other, and could not repeat by chance.
     if not any(
-        side_codes.max() + 1 >= 0.9 * len(first) and _never_repeats_by_chance(side[first])
-        for side, side_codes in zip((x, y), codes, strict=True)
+        its_codes.max() + 1 >= 0.9 * len(first) and _never_repeats_by_chance(values[first])
+        for values, its_codes in zip((x, y), codes, strict=True)
     ):
         return np.arange(n), []
     if n > _MANY_REPEATS * len(first):

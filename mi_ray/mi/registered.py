@@ -7,8 +7,6 @@ from typing import Any
 from mi_ray.config.estimator_names import ESTIMATORS
 from mi_ray.plugins import resolve
 
-SATURATED_BITS = 0.5  # below the ceiling
-
 
 @cache
 def function(name: str) -> Callable[..., Any]:
@@ -19,7 +17,3 @@ def function(name: str) -> Callable[..., Any]:
 def ceiling_bits(estimator: str, rows: int) -> float | None:
     name = ESTIMATORS[estimator].ceiling
     return function(name)(rows) if name else None
-
-
-def is_saturated(bits: float | None, ceiling: float | None) -> bool:
-    return bits is not None and ceiling is not None and bits > ceiling - SATURATED_BITS

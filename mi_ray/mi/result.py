@@ -21,3 +21,9 @@ class MIEstimate:
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+
+def estimate_columns(name: str, estimate: MIEstimate | None) -> dict[str, Any]:
+    """`NAME_bits`, `NAME_low_bits` and so on. Without an estimate, they are all None."""
+    fields = ("mi_bits", "low_bits", "high_bits", "ceiling_bits", "saturated", "kind")
+    return {f"{name}_{part.removeprefix('mi_')}": getattr(estimate, part, None) for part in fields}

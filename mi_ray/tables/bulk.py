@@ -7,7 +7,7 @@ import warnings
 import pandas as pd
 
 from mi_ray.tables.delimited import Row, trimmed
-from mi_ray.tables.margins import SUMMARY_LABEL
+from mi_ray.tables.non_data_rows import SUMMARY_LABEL
 
 _PLAIN = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d*)?([eE][+-]?\d+)?", re.ASCII)
 

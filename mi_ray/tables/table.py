@@ -15,7 +15,7 @@ from mi_ray.errors import InputError, unknown
 from mi_ray.tables import cells, layout
 from mi_ray.tables.bulk import read_plain_body
 from mi_ray.tables.delimited import Row, decode, find_delimiter, split_rows, trimmed
-from mi_ray.tables.margins import without_margins
+from mi_ray.tables.non_data_rows import data_rows
 from mi_ray.tables.stored import read_parquet, workbook_rows
 from mi_ray.text import for_spreadsheet
 
@@ -108,7 +108,7 @@ def load_table(path: Path, sheet: str | None, *, as_text: bool, expect_header: b
 
 def _columns(rows: list[Row], path: Path, expect_header: bool) -> tuple[list[str] | None, list[_Column]]:
     header, body = layout.split_header(rows, path, expect_header)
-    return header, [*layout.as_columns(header, without_margins(body, path), path)]
+    return header, [*layout.as_columns(header, data_rows(body, path), path)]
 
 
 def _bulk_columns(

@@ -41,3 +41,10 @@ def test_the_seed_decides_and_parts_are_not_in_class_order():
 
 def test_without_labels():
     assert [len(part) for part in stratified_split(None, 100, SHARES, 0)] == [70, 10, 20]
+
+
+def test_at_least_seats_so_many_of_each_class_or_leaves_it_out():
+    labels = np.repeat(["large", "small", "too small"], [100, 6, 5])
+    parts = stratified_split(labels, len(labels), SHARES, 0, at_least=2)
+    assert [list(labels[part]) for part in parts] == [["large"] * n + ["small"] * 2 for n in (70, 10, 20)]
+    assert sorted(np.concatenate(parts)) == list(range(106))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from mi_ray.mi.auto.critic import Critic
+from mi_ray.mi.auto.critic import RatioCritic
 
 _BLOCK = 2**18  # scores held at once
 
@@ -32,7 +32,7 @@ class Ratios:
 
 
 @torch.no_grad()
-def score(critic: Critic, rows: np.ndarray, extra: np.ndarray | None = None) -> Ratios:
+def score(critic: RatioCritic, rows: np.ndarray, extra: np.ndarray | None = None) -> Ratios:
     """Each x of `rows` against the y of `rows` and `extra`, in blocks.
 
     Without `extra`, the matrix is square, and `others` has a second line: each y against every x.

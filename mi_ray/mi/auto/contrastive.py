@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mi_ray.mi.auto.critic import Critic
+from mi_ray.mi.auto.critic import RatioCritic
 from mi_ray.mi.auto.fold import Fold
 from mi_ray.mi.auto.gaussian import Canonical
 from mi_ray.mi.auto.network import Networks, Schedule, train
@@ -82,9 +82,9 @@ def _joined(encodings: Tensor) -> Tensor:
 
 def contrastive_critic(
     fold: Fold, x: tuple[np.ndarray, np.ndarray], y: tuple[np.ndarray, np.ndarray], start: Canonical
-) -> Critic:
+) -> RatioCritic:
     """`x` and `y` are features (N, F) with their gates (F,)."""
     k = _MAX_LINEAR
     model = _Contrastive(_Encoder(*x, start.u[:, :k]), _Encoder(*y, start.v[:, :k]), start.rho[:k])
     best = train(model, _Contrastive.objective, fold.train, fold.validation, _SCHEDULE)
-    return Critic(lambda rows: _joined(best.left(rows)), lambda rows: _joined(best.right(rows)))
+    return RatioCritic(lambda rows: _joined(best.left(rows)), lambda rows: _joined(best.right(rows)))

@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from mi_ray.mi.auto.critic import Critic
+from mi_ray.mi.auto.critic import RatioCritic
 from mi_ray.mi.auto.fold import Fold
 from mi_ray.mi.auto.proposals import Evidence, Proposal
 
@@ -24,7 +24,7 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
             yield Proposal(f"counts (discount {discount})", fit, is_table=True)
 
 
-def counts_critic(fold: Fold, discount: float) -> Critic:
+def counts_critic(fold: Fold, discount: float) -> RatioCritic:
     """Takes `discount` from every count, and shares it out in proportion to p(y)."""
     x, y = fold.x.symbols, fold.y.symbols
     table = sparse.csr_array(
@@ -39,4 +39,4 @@ def counts_critic(fold: Fold, discount: float) -> Critic:
         ratios = (table[a][:, b].toarray() / y_shares[b] + shared[a, None]) / (x_counts[a, None] + 0.1)
         return torch.from_numpy(ratios).float().log_()
 
-    return Critic(lambda rows: torch.from_numpy(x[rows]), lambda rows: torch.from_numpy(y[rows]), pair)
+    return RatioCritic(lambda rows: torch.from_numpy(x[rows]), lambda rows: torch.from_numpy(y[rows]), pair)

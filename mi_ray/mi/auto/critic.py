@@ -15,7 +15,7 @@ def inner_product(left: Tensor, right: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Critic:
+class RatioCritic:
     """Each row is encoded once; `pair` turns a left (a, …) and a right (b, …) into scores (a, b)."""
 
     left: Callable[[np.ndarray], Tensor]  # row numbers of x
@@ -25,12 +25,14 @@ class Critic:
     def ratios(self, left: Tensor, right: Tensor) -> Tensor:
         return self.pair(left, right).float().nan_to_num_(-LIMIT).clamp_(-LIMIT, LIMIT).exp_()
 
-    def transposed(self) -> "Critic":
-        return Critic(self.right, self.left, lambda left, right: self.pair(right, left).T)
+    def transposed(self) -> "RatioCritic":
+        return RatioCritic(self.right, self.left, lambda left, right: self.pair(right, left).T)
 
 
-def separable(left: Callable[[np.ndarray], np.ndarray], right: Callable[[np.ndarray], np.ndarray]) -> Critic:
-    return Critic(lambda rows: torch.from_numpy(left(rows)), lambda rows: torch.from_numpy(right(rows)))
+def separable(
+    left: Callable[[np.ndarray], np.ndarray], right: Callable[[np.ndarray], np.ndarray]
+) -> RatioCritic:
+    return RatioCritic(lambda rows: torch.from_numpy(left(rows)), lambda rows: torch.from_numpy(right(rows)))
 
 
 CONSTANT = separable(lambda rows: np.zeros((len(rows), 1), "f4"), lambda rows: np.zeros((len(rows), 1), "f4"))

@@ -7,11 +7,11 @@ import torch
 
 from mi_ray.data.splits import stratified_split
 from mi_ray.mi.auto.bound import ceiling, interpolated_bound, score
-from mi_ray.mi.auto.critic import Critic
+from mi_ray.mi.auto.critic import RatioCritic
 from mi_ray.mi.auto.fold import Fold
 from mi_ray.mi.auto.search import Search
-from mi_ray.mi.auto.side import Side
 from mi_ray.mi.auto.stacking import Stack, mix
+from mi_ray.mi.auto.variable import Variable
 
 _FOLDS = 5
 _MAX_VALIDATION = 3000
@@ -30,7 +30,7 @@ class HeldOut:
     details: dict[str, object]
 
 
-def held_out_bound(x: Side, y: Side, *, stratified: bool, seed: int) -> HeldOut:
+def held_out_bound(x: Variable, y: Variable, *, stratified: bool, seed: int) -> HeldOut:
     """With `stratified`, y is discrete: every split keeps its shares, and it is also predicted."""
     n = len(x.symbols)
     strata = y.symbols if stratified else None
@@ -85,7 +85,7 @@ def held_out_bound(x: Side, y: Side, *, stratified: bool, seed: int) -> HeldOut:
 
 
 @torch.no_grad()
-def _predict(critics: dict[str, Critic], stack: Stack, fold: Fold, rows: np.ndarray) -> np.ndarray:
+def _predict(critics: dict[str, RatioCritic], stack: Stack, fold: Fold, rows: np.ndarray) -> np.ndarray:
     """Bayes' rule: p(class | x) is the ratio times p(class)."""
     examples = np.unique(fold.y.symbols, return_index=True)[1]
     ratios = sum(

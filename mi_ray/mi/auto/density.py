@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mi_ray.mi.auto.critic import LIMIT, Critic
+from mi_ray.mi.auto.critic import LIMIT, RatioCritic
 from mi_ray.mi.auto.fold import Fold
 from mi_ray.mi.auto.network import Networks, Schedule, train
 
@@ -168,8 +168,8 @@ def _log_sum_exp(terms: Tensor) -> Tensor:
 
 def density_critic(
     fold: Fold, x: tuple[np.ndarray, np.ndarray], linear: np.ndarray, targets: Targets
-) -> Critic:
+) -> RatioCritic:
     """`x` is features (N, F) with their gates (F,); the mean starts as a regression on `linear` (N, k)."""
     model = _Densities(_Tables(x[0], targets, linear, fold.train), x[1])
     best = train(model, _Densities.objective, fold.train, fold.validation, _SCHEDULE)
-    return Critic(best.left, best.right, best.pair)
+    return RatioCritic(best.left, best.right, best.pair)

@@ -3,17 +3,18 @@
 import math
 
 import numpy as np
-from scipy import stats
 
+from mi_ray.intervals import t_interval
 from mi_ray.mi.auto.crossfit import HeldOut, held_out_bound
-from mi_ray.mi.auto.side import Side
+from mi_ray.mi.auto.variable import Variable
+from mi_ray.mi.ceilings import is_saturated
 from mi_ray.mi.result import MIEstimate
 
 _ROWS_PER_CLASS = 10  # with so many on average, distinct rows count as classes
 _LN2 = math.log(2)
 
 
-def estimate_auto(x: Side, y: Side, *, y_is_labels: bool, seed: int) -> MIEstimate:
+def estimate_auto(x: Variable, y: Variable, *, y_is_labels: bool, seed: int) -> MIEstimate:
     n = len(x.symbols)
     if not y_is_labels and x.n_symbols < y.n_symbols:
         x, y = y, x  # MI is symmetric, and only y is ever stratified
@@ -22,14 +23,12 @@ def estimate_auto(x: Side, y: Side, *, y_is_labels: bool, seed: int) -> MIEstima
     stratified = y_is_labels or (is_discrete and np.bincount(y.symbols).min() >= _ROWS_PER_CLASS)
     held_out = held_out_bound(x, y, stratified=stratified, seed=seed)
 
-    nats, ceiling = float(held_out.nats.mean()), held_out.ceiling
-    reach = float(stats.t.ppf(0.975, len(held_out.nats) - 1) * stats.sem(held_out.nats))
-    low, high = nats - reach, nats + reach
+    (nats, low, high), ceiling = t_interval(held_out.nats), held_out.ceiling
     saturated = held_out.crowded > 1 / 3
     if is_discrete:
         ceiling = min(ceiling, y.entropy)
         nats, low = min(nats, ceiling), min(low, ceiling)
-        saturated |= nats >= ceiling - min(0.05 * ceiling, 0.07)
+        saturated |= is_saturated(nats, ceiling, within=0.07, share=0.05)
     details = {**held_out.details, "test_rows": len(held_out.rows)}
     if y_is_labels:
         details |= _accuracies(held_out, y.symbols)

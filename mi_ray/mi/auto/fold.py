@@ -7,14 +7,14 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from mi_ray.mi.auto.screening import screen
-from mi_ray.mi.auto.side import Side, View
+from mi_ray.mi.auto.variable import Variable, View
 
 T = TypeVar("T")
-MAX_FEATURES = 1100  # a side, in any one critic
+MAX_FEATURES = 1100  # a variable, in any one critic
 
 
 @dataclass(frozen=True)
-class Inputs:
+class FeatureChoice:
     """Which features a critic reads: all, those that pass screening, or so many principal components."""
 
     view: View
@@ -27,8 +27,8 @@ class Inputs:
 
 @dataclass
 class Fold:
-    x: Side
-    y: Side
+    x: Variable
+    y: Variable
     train: np.ndarray
     validation: np.ndarray
     test: np.ndarray
@@ -44,15 +44,16 @@ class Fold:
         """Masks over the features of x and y. A column's features stay or go together."""
         columns = self.cached("screened", self._screen)
         x_mask, y_mask = (
-            np.isin(side.sources(view), kept) for side, kept in zip((self.x, self.y), columns, strict=True)
+            np.isin(variable.sources(view), kept)
+            for variable, kept in zip((self.x, self.y), columns, strict=True)
         )
         return x_mask, y_mask
 
-    def features(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
+    def features(self, inputs: FeatureChoice) -> tuple[np.ndarray, np.ndarray]:
         """(N, p) and (N, q), for every row."""
         view, subset = inputs.view, inputs.subset
         if isinstance(subset, int):
-            x, y = (_reduced(side, view, subset) for side in (self.x, self.y))
+            x, y = (_reduced(variable, view, subset) for variable in (self.x, self.y))
             return x, y
         x, y = self.x.features(view), self.y.features(view)
         if subset == "all":
@@ -65,11 +66,12 @@ class Fold:
         found = screen(self.x.features("levels")[rows], self.y.features("levels")[rows])
         most = min(MAX_FEATURES, len(self.train) // 8)
         return [
-            side.sources("levels")[kept[:most]] for side, kept in zip((self.x, self.y), found, strict=True)
+            variable.sources("levels")[kept[:most]]
+            for variable, kept in zip((self.x, self.y), found, strict=True)
         ]
 
 
-def _reduced(side: Side, view: View, count: int) -> np.ndarray:
+def _reduced(variable: Variable, view: View, count: int) -> np.ndarray:
     """Labels are never reduced: their classes have no leading directions."""
-    is_labels = len(side.columns) == 1 and bool(side.unordered[0])
-    return side.features(view) if is_labels else side.components(view, count)
+    is_labels = len(variable.columns) == 1 and bool(variable.unordered[0])
+    return variable.features(view) if is_labels else variable.components(view, count)

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from scipy.special import logsumexp
 
-from mi_ray.mi.auto.critic import CONSTANT, Critic, separable
-from mi_ray.mi.auto.fold import MAX_FEATURES, Fold, Inputs
+from mi_ray.mi.auto.critic import CONSTANT, RatioCritic, separable
+from mi_ray.mi.auto.fold import MAX_FEATURES, FeatureChoice, Fold
 from mi_ray.mi.auto.proposals import Evidence, Proposal
-from mi_ray.mi.auto.side import View
+from mi_ray.mi.auto.variable import View
 
 _COMPONENTS = (4, 16, 48, 160, 512)
 _ROWS_PER_FEATURE, _ROWS_PER_COMPONENT = 2, 5  # at least
@@ -30,12 +30,12 @@ class Canonical:
     rho: np.ndarray  # (k,): the correlations to expect on new rows
 
 
-def canonical(fold: Fold, inputs: Inputs, sparse: bool = False) -> Canonical:
+def canonical(fold: Fold, inputs: FeatureChoice, sparse: bool = False) -> Canonical:
     """Only the directions that stand out from chance. `sparse` first zeroes the weak covariances."""
     return fold.cached(("canonical", inputs, sparse), lambda: _canonical(fold, inputs, sparse))
 
 
-def _canonical(fold: Fold, inputs: Inputs, sparse: bool) -> Canonical:
+def _canonical(fold: Fold, inputs: FeatureChoice, sparse: bool) -> Canonical:
     x, y = fold.features(inputs)
     n, width = len(fold.train), x.shape[1]
     if not (width and y.shape[1]):
@@ -60,7 +60,7 @@ def _canonical(fold: Fold, inputs: Inputs, sparse: bool) -> Canonical:
     x_map, y_map = x_white @ x_turn[:, :k], y_white @ y_turn[:k].T
     u, v = x @ x_map.astype(x.dtype) - mean[:width] @ x_map, y @ y_map.astype(y.dtype) - mean[width:] @ y_map
     if sparse:  # the thinned covariance is no real one: measure along its directions
-        u, v = (side / side[fold.train].std(axis=0).clip(1e-12) for side in (u, v))
+        u, v = (part / part[fold.train].std(axis=0).clip(1e-12) for part in (u, v))
         rho = (u[fold.train] * v[fold.train]).mean(axis=0, dtype=float).clip(0, 1 - 1e-10)
     return Canonical(u, v, rho[:k])
 
@@ -93,7 +93,7 @@ def _count_above_chance(rho: np.ndarray, p: int, q: int, n: int) -> int:
     return len(rho)
 
 
-def gaussian_critic(fold: Fold, inputs: Inputs, sparse: bool = False) -> Critic:
+def gaussian_critic(fold: Fold, inputs: FeatureChoice, sparse: bool = False) -> RatioCritic:
     """The exact log ratio, were the canonical variates jointly Gaussian."""
     fit = canonical(fold, inputs, sparse)
     if not len(fit.rho):
@@ -112,7 +112,7 @@ def gaussian_critic(fold: Fold, inputs: Inputs, sparse: bool = False) -> Critic:
     return separable(left, right)
 
 
-def class_means_critic(fold: Fold, inputs: Inputs, sharpness: float) -> Critic:
+def class_means_critic(fold: Fold, inputs: FeatureChoice, sharpness: float) -> RatioCritic:
     """Linear discriminant analysis, for a y of few distinct rows. `sharpness` scales its logits."""
     u = canonical(fold, inputs).u
     if not u.shape[1]:
@@ -130,7 +130,7 @@ def class_means_critic(fold: Fold, inputs: Inputs, sharpness: float) -> Critic:
         logits = sharpness * (u[rows] @ slopes + offsets)
         return logits - logsumexp(logits, b=counts / counts.sum(), axis=1, keepdims=True)
 
-    return Critic(
+    return RatioCritic(
         lambda rows: torch.from_numpy(left(rows)).float(),
         lambda rows: torch.from_numpy(fold.y.symbols[rows]),
         lambda scores, symbols: scores[:, symbols],
@@ -163,18 +163,18 @@ def propose_class_means(evidence: Evidence) -> Iterator[Proposal]:
             yield Proposal(f"class means (sharpness {sharpness})", fit)
 
 
-def _choices(fold: Fold) -> Iterator[Inputs]:
+def _choices(fold: Fold) -> Iterator[FeatureChoice]:
     n, has_levels = len(fold.train), fold.x.has_levels or fold.y.has_levels
     views: list[View] = ["ranks", "scaled", "levels"] if has_levels else ["ranks", "scaled"]
     for view in views:
-        yield Inputs(view, "screened")
-        widths = [side.features(view).shape[1] for side in (fold.x, fold.y)]
+        yield FeatureChoice(view, "screened")
+        widths = [variable.features(view).shape[1] for variable in (fold.x, fold.y)]
         all_fit = max(widths) <= MAX_FEATURES and sum(widths) * _ROWS_PER_FEATURE <= n
         if all_fit and not all(mask.all() for mask in fold.screened(view)):
-            yield Inputs(view, "all")
+            yield FeatureChoice(view, "all")
         for k in _COMPONENTS if view == "scaled" else ():  # ranks would bend the structure that they rely on
             if k * _FEATURES_PER_COMPONENT < max(widths) and k * _ROWS_PER_COMPONENT <= n:
-                yield Inputs(view, k)
+                yield FeatureChoice(view, k)
 
 
 def _linear_nats(fit: Canonical, rows: np.ndarray) -> float:

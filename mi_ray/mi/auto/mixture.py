@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mi_ray.mi.auto.critic import CONSTANT, LIMIT, Critic
-from mi_ray.mi.auto.fold import Fold, Inputs
+from mi_ray.mi.auto.critic import CONSTANT, LIMIT, RatioCritic
+from mi_ray.mi.auto.fold import FeatureChoice, Fold
 from mi_ray.mi.auto.gaussian import canonical
 from mi_ray.mi.auto.proposals import Evidence, Proposal
 
@@ -71,7 +71,7 @@ class MixturePath:
         densities = self.mixture(k).log_density(self.z[rows])
         return float(densities.clamp(min=densities.quantile(0.01)).mean())
 
-    def critic(self, k: int) -> Critic:
+    def critic(self, k: int) -> RatioCritic:
         mixture, p = self.mixture(k), self.width
 
         def encode(rows: np.ndarray, part: slice) -> tuple[Tensor, Tensor]:
@@ -92,7 +92,7 @@ class MixturePath:
             white, alone = encode(rows, slice(p, None))
             return torch.cat([white, torch.ones_like(alone[..., None]), alone[..., None]], 2)
 
-        return Critic(left, right, _sum_components)
+        return RatioCritic(left, right, _sum_components)
 
     def _starts(self, parent: Mixture) -> list[Tensor]:
         """Shares (2K, n): each component cut across its length, or into core and tails; or fresh cells."""
@@ -158,9 +158,11 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
     """The likeliest mixture on each choice of features. Notes the view that suits the dependence best."""
     fold, linear = evidence.fold, evidence.inputs
     best = {evidence.view: max(evidence.scores[name] for name, it in evidence.tried.items() if it.is_linear)}
-    widths = [features.shape[1] for features in fold.features(Inputs("ranks", "screened"))]
+    widths = [features.shape[1] for features in fold.features(FeatureChoice("ranks", "screened"))]
     # Where screening finds nothing, the dependence may lie in no single pair of columns.
-    spaces = [(Inputs(view, "screened" if all(widths) else "all"), False) for view in ("ranks", "scaled")]
+    spaces = [
+        (FeatureChoice(view, "screened" if all(widths) else "all"), False) for view in ("ranks", "scaled")
+    ]
     if all(widths) and sum(widths) > 2 * len(canonical(fold, linear).rho) + _SPARE_FEATURES:
         spaces.append((linear, True))
     for inputs, project in spaces:
@@ -171,7 +173,7 @@ def propose(evidence: Evidence) -> Iterator[Proposal]:
     evidence.view = max(best, key=lambda view: best[view])
 
 
-def _likeliest_size(fold: Fold, inputs: Inputs, project: bool) -> int:
+def _likeliest_size(fold: Fold, inputs: FeatureChoice, project: bool) -> int:
     widths = [features.shape[1] for features in _features(fold, inputs, project)]
     if not all(widths) or (width := sum(widths)) > MAX_WIDTH:
         return 1
@@ -187,16 +189,16 @@ def _likeliest_size(fold: Fold, inputs: Inputs, project: bool) -> int:
     return k if likelihoods[k] > likelihoods[1] + _GAIN_TO_TRY else 1
 
 
-def _features(fold: Fold, inputs: Inputs, project: bool) -> tuple[np.ndarray, np.ndarray]:
+def _features(fold: Fold, inputs: FeatureChoice, project: bool) -> tuple[np.ndarray, np.ndarray]:
     return (canonical(fold, inputs).u, canonical(fold, inputs).v) if project else fold.features(inputs)
 
 
-def _path(fold: Fold, inputs: Inputs, project: bool) -> MixturePath:
+def _path(fold: Fold, inputs: FeatureChoice, project: bool) -> MixturePath:
     x, y = _features(fold, inputs, project)
     return fold.cached(("path", inputs, project), lambda: MixturePath(x, y, fold.train, fold.seed))
 
 
-def _critic(fold: Fold, inputs: Inputs, project: bool, k: int) -> Critic:
+def _critic(fold: Fold, inputs: FeatureChoice, project: bool, k: int) -> RatioCritic:
     if not all(features.shape[1] for features in _features(fold, inputs, project)):
         return CONSTANT  # this fold's screening found nothing
     return _path(fold, inputs, project).critic(k)

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from mi_ray.mi.auto.contrastive import contrastive_critic
-from mi_ray.mi.auto.critic import CONSTANT, Critic
+from mi_ray.mi.auto.critic import CONSTANT, RatioCritic
 from mi_ray.mi.auto.density import MAX_TARGETS, Targets, density_critic
-from mi_ray.mi.auto.fold import Fold, Inputs
+from mi_ray.mi.auto.fold import FeatureChoice, Fold
 from mi_ray.mi.auto.gaussian import canonical
 from mi_ray.mi.auto.proposals import Evidence, Proposal
-from mi_ray.mi.auto.side import Side, View
 from mi_ray.mi.auto.stacking import NOTHING_FOUND
+from mi_ray.mi.auto.variable import Variable, View
 
 _MAX_INPUTS = 160
 _FEW_LEVELS = 16  # up to here a numeric column is read as classes, even if linear critics did not need that
@@ -22,20 +22,20 @@ _NETWORK_GAIN = 0.01  # nats
 
 
 def _features(
-    side: Side, found: np.ndarray, variates: np.ndarray, view: View
+    variable: Variable, found: np.ndarray, variates: np.ndarray, view: View
 ) -> tuple[np.ndarray, np.ndarray]:
     """Features (N, F) and their starting gates (F,). `found` lists the columns that passed screening."""
-    features, kept = side.features(view), np.isin(side.sources(view), found)
-    is_narrow = len(side.columns) <= _MAX_INPUTS
+    features, kept = variable.features(view), np.isin(variable.sources(view), found)
+    is_narrow = len(variable.columns) <= _MAX_INPUTS
     if is_narrow:
         gates = np.where(kept, 1.0, _AJAR) if kept.any() else np.ones(len(kept))
     elif 0 < len(found) <= _MAX_INPUTS:
         features, gates = features[:, kept], np.ones(kept.sum())
     else:
-        features = side.components("scaled", _MAX_INPUTS)
+        features = variable.components("scaled", _MAX_INPUTS)
         gates = np.ones(features.shape[1])
     k = variates.shape[1]
-    if k and (gates == 1).sum() > max(2 * k, 24) and len(side.columns) > 24:  # the variates sum up much
+    if k and (gates == 1).sum() > max(2 * k, 24) and len(variable.columns) > 24:  # the variates sum up much
         size = np.sqrt(k / (features[:2000].var(axis=0) * gates**2).sum())
         return np.hstack([variates, features], dtype=np.float32), np.append(
             np.ones(k), gates * min(1, size / 4)
@@ -43,29 +43,34 @@ def _features(
     return features, gates
 
 
-def _view(side: Side, view: View, inputs: Inputs) -> View:
-    sizes = [codes.max() + 1 for codes in side.levels.values()]
-    return "levels" if inputs.view == "levels" or (side.has_levels and max(sizes) <= _FEW_LEVELS) else view
+def _view(variable: Variable, view: View, inputs: FeatureChoice) -> View:
+    sizes = [codes.max() + 1 for codes in variable.levels.values()]
+    return (
+        "levels" if inputs.view == "levels" or (variable.has_levels and max(sizes) <= _FEW_LEVELS) else view
+    )
 
 
 def _found(fold: Fold) -> list[np.ndarray]:
     masks = fold.screened("ranks")
     return [
-        np.unique(side.sources("ranks")[mask]) for side, mask in zip((fold.x, fold.y), masks, strict=True)
+        np.unique(variable.sources("ranks")[mask])
+        for variable, mask in zip((fold.x, fold.y), masks, strict=True)
     ]
 
 
-def _contrastive(fold: Fold, inputs: Inputs, sparse: bool, view: View) -> Critic:
+def _contrastive(fold: Fold, inputs: FeatureChoice, sparse: bool, view: View) -> RatioCritic:
     start, found = canonical(fold, inputs, sparse), _found(fold)
     x = _features(fold.x, found[0], start.u, _view(fold.x, view, inputs))
     y = _features(fold.y, found[1], start.v, _view(fold.y, view, inputs))
     return contrastive_critic(fold, x, y, start)
 
 
-def _density(fold: Fold, inputs: Inputs, sparse: bool, view: View, backwards: bool) -> Critic:
+def _density(fold: Fold, inputs: FeatureChoice, sparse: bool, view: View, backwards: bool) -> RatioCritic:
     start, found = canonical(fold, inputs, sparse), _found(fold)
-    sides = [(fold.x, found[0], start.u), (fold.y, found[1], start.v)]
-    (source, source_found, source_variates), (target, columns, variates) = sides[::-1] if backwards else sides
+    variables = [(fold.x, found[0], start.u), (fold.y, found[1], start.v)]
+    (source, source_found, source_variates), (target, columns, variates) = (
+        variables[::-1] if backwards else variables
+    )
     columns = columns if len(columns) else np.arange(len(target.columns))
     if len(columns) <= MAX_TARGETS:
         most = np.inf if inputs.view == "levels" else _FEW_LEVELS
@@ -89,7 +94,7 @@ def _density(fold: Fold, inputs: Inputs, sparse: bool, view: View, backwards: bo
 
 
 BACKWARDS = "density of x given y"
-NEURAL: dict[str, Callable[..., Critic]] = {
+NEURAL: dict[str, Callable[..., RatioCritic]] = {
     "contrastive network": _contrastive,
     "density of y given x": partial(_density, backwards=False),
     BACKWARDS: partial(_density, backwards=True),

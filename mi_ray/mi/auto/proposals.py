@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from mi_ray.mi.auto.critic import Critic
-from mi_ray.mi.auto.fold import Fold, Inputs
-from mi_ray.mi.auto.side import View
+from mi_ray.mi.auto.critic import RatioCritic
+from mi_ray.mi.auto.fold import FeatureChoice, Fold
 from mi_ray.mi.auto.stacking import Stack
+from mi_ray.mi.auto.variable import View
 
-CriticFitter = Callable[[Fold], Critic]  # fits a critic on a fold's training rows
+CriticFitter = Callable[[Fold], RatioCritic]  # fits a critic on a fold's training rows
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Evidence:
     tried: dict[str, Proposal] = field(default_factory=dict)
     scores: dict[str, float] = field(default_factory=dict)  # nats
     favourite: str = field(init=False)  # the critic that only a clear loss unseats
-    inputs: Inputs = field(init=False)  # of the linear fit that later candidates start from,
+    inputs: FeatureChoice = field(init=False)  # of the linear fit that later candidates start from,
     sparse: bool = field(init=False)  # and whether it zeroes weak covariances
     view: View = field(init=False)  # in which the dependence was easiest to describe
     cheap: Stack = field(init=False)  # the best mixture without networks, once all those are tried

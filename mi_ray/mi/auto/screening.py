@@ -11,7 +11,7 @@ _FALSE_ALARMS = 0.2  # expected irrelevant features kept
 
 def screen(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Feature numbers of x and of y, strongest first. Dependence need not be linear, or monotone."""
-    widths = [side.shape[1] * _n_waves(side) for side in (x, y)]
+    widths = [features.shape[1] * _n_waves(features) for features in (x, y)]
     n = min(len(x), 20_000, max(500, int(_WORK / math.prod(widths))))
     x, y = x[:n], y[:n]
     x_waves, y_waves = _waves(x), _waves(y)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from mi_ray.mi.auto import counts, gaussian, mixture, neural, sources
+from mi_ray.mi.auto import counts, gaussian, mixture, neural, two_state
 from mi_ray.mi.auto.bound import Ratios, score
-from mi_ray.mi.auto.critic import CONSTANT, Critic
+from mi_ray.mi.auto.critic import CONSTANT, RatioCritic
 from mi_ray.mi.auto.fold import Fold
 from mi_ray.mi.auto.proposals import CriticFitter, Evidence, Proposal
 from mi_ray.mi.auto.stacking import Stack, Stacker, beats
@@ -22,7 +22,7 @@ CANDIDATES = (
     CriticCandidate(gaussian.propose),  # first: the others start from its fit
     CriticCandidate(counts.propose),
     CriticCandidate(gaussian.propose_class_means),
-    CriticCandidate(sources.propose),
+    CriticCandidate(two_state.propose),
     CriticCandidate(mixture.propose),
     CriticCandidate(neural.propose, is_costly=True),
 )
@@ -54,10 +54,10 @@ class Search:
         full = self.stacker.improve(alone(evidence.leader()), list(self.scores))
         return (full, True) if beats(full, cheap, _COSTLY_MARGIN) else (cheap, False)
 
-    def critic(self, name: str, fold: Fold) -> Critic:
+    def critic(self, name: str, fold: Fold) -> RatioCritic:
         return fold.cached(name, lambda: self.recipes[name](fold))
 
-    def still_validates(self, stack: Stack, refitted: dict[str, Critic]) -> bool:
+    def still_validates(self, stack: Stack, refitted: dict[str, RatioCritic]) -> bool:
         """Now and then a refit on other rows goes wrong, by a poor local optimum or a missed column."""
         ratios = {name: score(critic, self.fold.validation) for name, critic in refitted.items()}
         again = Stacker(ratios, len(self.fold.train), self.stratified).judge(stack.weights)

@@ -9,7 +9,7 @@ from scipy import special
 
 from mi_ray.mi.auto import bound
 from mi_ray.mi.auto.bound import Ratios, ceiling, interpolated_bound, score
-from mi_ray.mi.auto.critic import Critic, separable
+from mi_ray.mi.auto.critic import RatioCritic, separable
 from mi_ray.mi.bounds import infonce
 
 
@@ -40,7 +40,7 @@ def test_its_exact_expectation_never_passes_the_true_mi(seed, alpha, error):
 
 @pytest.mark.parametrize("alpha", [1.0, 0.1])
 def test_a_perfect_critic_reads_the_ceiling(alpha):
-    critic = Critic(
+    critic = RatioCritic(
         torch.from_numpy, torch.from_numpy, lambda a, b: torch.where(a[:, None] == b, 40.0, -60.0)
     )
     assert interpolated_bound(score(critic, np.arange(50)), alpha) == pytest.approx(ceiling(50, alpha))

@@ -7,18 +7,20 @@ from scipy import special, stats
 
 from mi_ray.mi.auto.bound import interpolated_bound, score
 from mi_ray.mi.auto.counts import counts_critic
-from mi_ray.mi.auto.fold import Fold, Inputs
+from mi_ray.mi.auto.fold import FeatureChoice, Fold
 from mi_ray.mi.auto.gaussian import canonical, gaussian_critic
 from mi_ray.mi.auto.mixture import MixturePath
 from mi_ray.mi.auto.neural import NEURAL
 from mi_ray.mi.auto.screening import screen
-from mi_ray.mi.auto.side import Side, normal_scores
+from mi_ray.mi.auto.variable import Variable, normal_scores
 
-ALL = Inputs("scaled", "all")
+ALL = FeatureChoice("scaled", "all")
 
 
 def fold_of(x, y):
-    return Fold(Side(x), Side(y), *np.split(np.arange(len(x)), [len(x) - 1300, len(x) - 1000]), seed=0)
+    return Fold(
+        Variable(x), Variable(y), *np.split(np.arange(len(x)), [len(x) - 1300, len(x) - 1000]), seed=0
+    )
 
 
 def bits(critic, fold, alpha=0.1):

@@ -13,8 +13,8 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
-from mi_ray.mi.auto.critic import CONSTANT, Critic
-from mi_ray.mi.auto.fold import Fold, Inputs
+from mi_ray.mi.auto.critic import CONSTANT, RatioCritic
+from mi_ray.mi.auto.fold import FeatureChoice, Fold
 from mi_ray.mi.auto.gaussian import canonical
 from mi_ray.mi.auto.proposals import Evidence, Proposal
 
@@ -23,11 +23,11 @@ _MAX_ROWS = 20_000
 
 
 def propose(evidence: Evidence) -> Iterator[Proposal]:
-    fit = partial(sources_critic, inputs=evidence.inputs, sparse=evidence.sparse)
+    fit = partial(two_state_critic, inputs=evidence.inputs, sparse=evidence.sparse)
     yield Proposal(f"two-state sources ({evidence.inputs})", fit)
 
 
-def sources_critic(fold: Fold, inputs: Inputs, sparse: bool) -> Critic:
+def two_state_critic(fold: Fold, inputs: FeatureChoice, sparse: bool) -> RatioCritic:
     from sklearn.decomposition import fastica
 
     fit, rows, k = canonical(fold, inputs, sparse), fold.train[:_MAX_ROWS], _MAX_SOURCES
@@ -36,29 +36,33 @@ def sources_critic(fold: Fold, inputs: Inputs, sparse: bool) -> Critic:
     u, v = fit.u[:, :k], fit.v[:, :k]
     with warnings.catch_warnings(action="ignore"):  # on other data it need not converge: validation decides
         turn = fastica(u[rows], whiten=False, fun="cube", max_iter=40, tol=1e-5, random_state=0)[1].T
-    sides = [u @ turn, v @ (fit.rho[:k, None] * turn)]
-    sides = [side / side[rows].std(axis=0).clip(1e-9) for side in sides]
-    if np.median(_bimodality(sides[0][rows])) < 0.5:
+    unmixed = [u @ turn, v @ (fit.rho[:k, None] * turn)]
+    unmixed = [values / values[rows].std(axis=0).clip(1e-9) for values in unmixed]
+    if np.median(_bimodality(unmixed[0][rows])) < 0.5:
         return CONSTANT
 
     # EM over each source's four joint states. Arrays are (states, rows, k).
-    highs = [(side[rows] > (side[rows] ** 3).mean(axis=0) / 2).astype(float) for side in sides]
+    highs = [(values[rows] > (values[rows] ** 3).mean(axis=0) / 2).astype(float) for values in unmixed]
     joint = np.stack([1 - highs[0], highs[0]])[:, None] * np.stack([1 - highs[1], highs[1]])
     for _ in range(8):
         table = (joint.sum(axis=2) + 0.3) / (len(rows) + 1.2)  # (2, 2, k)
-        lines = [_log_odds(sides[0][rows], joint[1].sum(0)), _log_odds(sides[1][rows], joint[:, 1].sum(0))]
+        lines = [
+            _log_odds(unmixed[0][rows], joint[1].sum(0)),
+            _log_odds(unmixed[1][rows], joint[:, 1].sum(0)),
+        ]
         a, b = (
-            _states(side[rows] * slope + offset) for side, (slope, offset) in zip(sides, lines, strict=True)
+            _states(values[rows] * slope + offset)
+            for values, (slope, offset) in zip(unmixed, lines, strict=True)
         )
         joint = table[:, :, None] * a[:, None] * b
         joint /= joint.sum(axis=(0, 1))
 
-    def likelihoods(side: int, chosen: np.ndarray) -> np.ndarray:
+    def likelihoods(which: int, chosen: np.ndarray) -> np.ndarray:
         """(2, n, k): p(value | state) / p(value)."""
-        states = _states(sides[side][chosen] * lines[side][0] + lines[side][1])
-        return states / (states * table.sum(axis=1 - side)[:, None]).sum(axis=0)
+        states = _states(unmixed[which][chosen] * lines[which][0] + lines[which][1])
+        return states / (states * table.sum(axis=1 - which)[:, None]).sum(axis=0)
 
-    return Critic(
+    return RatioCritic(
         lambda chosen: torch.from_numpy(np.einsum("snk,stk->nkt", likelihoods(0, chosen), table)).float(),
         lambda chosen: torch.from_numpy(likelihoods(1, chosen)).permute(1, 2, 0).float(),
         _add_sources,

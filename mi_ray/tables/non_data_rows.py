@@ -17,7 +17,7 @@ SUMMARY_LABEL = re.compile(
 )
 
 
-def without_margins(body: list[Row], path: Path) -> list[Row]:
+def data_rows(body: list[Row], path: Path) -> list[Row]:
     return _without_totals(_without_footnotes(_without_units(body, path), path), path)
 
 

@@ -13,7 +13,7 @@ from scipy.special import ndtri
 
 View = Literal["ranks", "scaled", "levels"]
 
-MAX_ONE_HOT = 1024  # features a side, beyond those of its text columns
+MAX_ONE_HOT = 1024  # features a variable, beyond those of its text columns
 MAX_ONE_HOT_CELLS = 10**8
 MAX_COMPONENTS = 512
 _WIDE = 256  # more columns than this are kept in float32
@@ -62,7 +62,7 @@ def _quantile_scores(n: int) -> np.ndarray:
     return ndtri((np.arange(n) + 0.5) / n)
 
 
-class Side:
+class Variable:
     """Columns without the constant and repeated ones. `unordered` columns hold class numbers."""
 
     def __init__(self, values: np.ndarray, unordered: Collection[int] = ()) -> None:
