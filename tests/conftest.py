@@ -27,3 +27,21 @@ def cli(capsys):
         return stop.value.code or 0, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def fresh_columns():
+    """Each trainable's result columns, and each command's JSON keys, from runs of today's code."""
+    from tests.release import columns
+
+    return columns()
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Reports without their analysis, which takes longer than a tiny trial."""
+    from mi_ray.analysis.page import Page
+
+    monkeypatch.setattr(
+        "mi_ray.analysis.report._build", lambda study: Page("", [f"{len(study.results)} rows"])
+    )

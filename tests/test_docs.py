@@ -11,11 +11,10 @@ import pandas as pd
 import pytest
 
 from mi_ray import Sweep
-from mi_ray.analysis import report
-from mi_ray.analysis.page import Page
 from mi_ray.config.encoder import EncoderConfig
 from mi_ray.models.build import build_encoder
 from mi_ray.training.stored_encoders import encoder_to_bytes
+from tests import release
 from tests.sample_files import write_class_folders
 
 ROOT = Path(__file__).parents[1]
@@ -26,11 +25,10 @@ def blocks(page):
     return re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-def test_the_sweep_guide_runs(tmp_path, cli, monkeypatch):
+def test_the_sweep_guide_runs(tmp_path, cli, monkeypatch, no_figures):
     """As written, but in this process and with short critics. tests/tune runs the same features on Ray."""
     monkeypatch.chdir(tmp_path)
     write_class_folders("photos", per_class=20)
-    monkeypatch.setattr(report, "_build", lambda study: Page("", ["No figures here."]))
     short, run = {"critic.steps": 2, "critic.batch_size": 8, "measure.only": "probe,mi_class"}, Sweep.run
     monkeypatch.setattr(Sweep, "run", lambda sweep: run(sweep, set=short, ray=False))
     options = ["--no-ray", *(part for key, value in short.items() for part in ("--set", f"{key}={value}"))]
@@ -104,11 +102,18 @@ def test_the_config_page_is_current():
     assert page == (ROOT / "docs/config.md").read_text() and "| None |" not in page
 
 
-def test_every_column_is_described():
-    described = re.findall(r"`([\w*]+)`", (ROOT / "docs/results.md").read_text())
-    header = (ROOT / "tests/fixtures/format-1/results.csv").read_text().partition("\n")[0].split(",")
-    patterns = "|".join(name.replace("*", r"\w+") for name in described)
-    assert [name for name in header if "." not in name and not re.fullmatch(patterns, name)] == ["negatives"]
+@pytest.mark.xdist_group("fresh_columns")
+@pytest.mark.parametrize(
+    ("trainable", "page"),
+    [("encoder", "results.md"), ("estimator", "estimator-benchmark.md"), ("bit_masking", "bit-channel.md")],
+)
+def test_every_column_of_a_fresh_run_is_described(trainable, page, fresh_columns):
+    """Config keys have their own page. In a name, `*` stands for any measure."""
+    text = "".join((ROOT / "docs" / name).read_text() for name in {"results.md", page})
+    described = "|".join(name.replace("*", r"\w+") for name in re.findall(r"`([\w*]+)`", text))
+    sections = {key.partition(".")[0] for key in release.defaults()[trainable]}
+    measured = [name for name in fresh_columns[trainable] if name.partition(".")[0] not in sections]
+    assert [name for name in measured if not re.fullmatch(described, name)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

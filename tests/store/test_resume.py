@@ -12,8 +12,6 @@ import pytest
 import torch
 
 from mi_ray import InputError, Sweep
-from mi_ray.analysis import report
-from mi_ray.analysis.page import Page
 from mi_ray.config.measures import MEASURES
 from mi_ray.models.small_cnn import SmallCNN
 from mi_ray.store.storage import LocalStorage
@@ -21,10 +19,7 @@ from mi_ray.training.contrastive import ContrastiveTraining
 from tests.sample_files import write_npz
 from tests.small_sweeps import TINY, numbers, records, results, write_sweep
 
-
-@pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    monkeypatch.setattr(report, "_build", lambda study: Page("", [f"{len(study.results)} rows"]))
+pytestmark = pytest.mark.usefixtures("no_figures")
 
 
 @pytest.fixture
