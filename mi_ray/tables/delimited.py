@@ -38,9 +38,7 @@ def trimmed(cell: str) -> str:
 
 def decode(path: Path) -> str:
     raw = path.read_bytes()
-    printable = raw.translate(
-        bytes.maketrans(b"\x1a\x1b", b"  ")
-    )  # end-of-file and colour marks are text too
+    printable = raw.translate(bytes.maketrans(b"\x1a\x1b", b"  "))  # end-of-file and colour marks are text
     encoding = chardet.detect(printable, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
     with suppress(UnicodeDecodeError):
         if encoding and "\x00" not in (text := raw.decode(encoding)):
@@ -97,7 +95,7 @@ def _outline(lines: list[str]) -> tuple[str, list[str]]:
 
     A mark in a title or in an odd label parts nothing, and nor does padding or a space between words.
     """
-    head = "".join(lines[: max(5, _SAMPLED_CHARACTERS // len(lines[-1]))])
+    head = "".join(lines[: max(5, _SAMPLED_CHARACTERS // max(map(len, lines)))])
     head = _WORD.sub(lambda word: "0" if is_number(word[0].strip('"')) else "x", head)
     rows = [re.sub(r" ?([\t;|,]) ?", r"\1", re.sub(" +", " ", row).strip(" ")) for row in head.splitlines()]
     last = rows[-1].split()
