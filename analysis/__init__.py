@@ -1,3 +1,12 @@
 """Across trials: statistics, findings, figures and reports. Imports no torch and no Ray."""
 
-__all__: list[str] = []
+from lazy_loader import attach
+
+__getattr__, __dir__, __all__ = attach(
+    __name__,
+    submod_attrs={
+        "stats.ranking": ["rank_metrics"],
+        "stats.summary": ["summarize"],
+        "stats.variation": ["explained_variation"],
+    },
+)

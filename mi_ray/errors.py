@@ -5,7 +5,16 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """Bad input or usage. The message names the cause and the mend; commands exit with 2."""
+    """Bad input or usage. Commands exit with 2.
+
+    Args:
+        message: Names the cause and the mend.
+
+    Example:
+        >>> mi_ray.Sweep(seed=3)
+        Traceback (most recent call last):
+        mi_ray.errors.InputError: Unknown sweep key 'seed'. Did you mean 'seeds'?...
+    """
 
 
 class DivergedError(RuntimeError):

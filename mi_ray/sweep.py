@@ -37,8 +37,24 @@ def _layer(keys: Mapping[str, Any], valid: Sequence[str] = ()) -> Layer:
 
 
 class Sweep:
-    """Takes the keys of a sweep file: `base`, `grid`, `sample`, `samples`, `arms`, `variables`, `seeds`,
-    `control` and `search`. Values may be Ray Tune's `grid_search`, `choice`, `uniform` and `loguniform`.
+    """A named space of trials. It takes the keys of a [sweep file](config.md#sweep).
+
+    Args:
+        name: Names the report, and the default folder.
+        base: Settings of every trial, nested or dotted.
+        grid: Key: its values. They may be Ray Tune's spaces, such as `grid_search` and `loguniform`.
+        seeds: How many, or which.
+        question: The report's heading.
+        extends: A sweep, or a built-in one's name, whose keys these go on top of.
+        trainable: `encoder` (the default), `estimator` or `bit_masking`.
+        report: A built-in report's name.
+        presets: Name: keys that go on top when that preset runs.
+        keys: The other sweep keys, such as `arms`, `control` and `search`.
+
+    Example:
+        >>> sweep = mi_ray.Sweep("rates", {"data.name": "digits"}, {"train.lr": [0.001, 0.01]}, seeds=3)
+        >>> len(sweep.run(dry_run=True))
+        6
     """
 
     def __init__(
@@ -134,10 +150,25 @@ class Sweep:
         ray: bool = True,
         callbacks: Sequence[Any] = (),
     ) -> "pd.DataFrame":
-        """Runs what `out` lacks, writes the report, and returns `results.csv` as a table.
+        """Runs what the folder lacks, and writes the report.
 
-        Failed trials are rows with the status `failed`. `callbacks` are Ray Tune's, such as its MLflow
-        logger. With `ray=False` the trials run one by one in this process, where a debugger can follow.
+        Args:
+            out: A folder or an `s3://` address. By default, `results/NAME`.
+            preset: Which preset to run.
+            set: Settings that go on top of all else.
+            grid: Axes that go on top of all else.
+            seeds: How many.
+            dry_run: Only check and list the trials.
+            retry_failed: Also run the trials that failed.
+            address: A Ray cluster's.
+            cpus_per_trial: 1 by default.
+            gpus_per_trial: A share of a GPU. By default, chosen to fit.
+            dashboard: Start Ray's dashboard.
+            ray: If false, trials run one by one in this process, where a debugger can follow.
+            callbacks: Ray Tune's, such as its MLflow logger.
+
+        Returns:
+            `results.csv` as a table. Failed trials are rows with the status `failed`.
         """
         launch = Launch(address, cpus_per_trial, gpus_per_trial, dashboard, ray, callbacks)
         run = self.prepare(out, preset, {"base": set, "grid": grid, "seeds": seeds}, launch, retry_failed)

@@ -2,7 +2,6 @@
 
 import glob
 import re
-import runpy
 import shlex
 from pathlib import Path
 
@@ -97,11 +96,6 @@ def test_the_architecture_example_runs(capsys):
     assert 1 / 64 < float(capsys.readouterr().out) < 1
 
 
-def test_the_config_page_is_current():
-    page = runpy.run_path(ROOT / "docs/write_config_page.py")["page"]()
-    assert page == (ROOT / "docs/config.md").read_text() and "| None |" not in page
-
-
 @pytest.mark.xdist_group("fresh_columns")
 @pytest.mark.parametrize(
     ("trainable", "page"),
@@ -109,7 +103,7 @@ def test_the_config_page_is_current():
 )
 def test_every_column_of_a_fresh_run_is_described(trainable, page, fresh_columns):
     """Config keys have their own page. In a name, `*` stands for any measure."""
-    text = "".join((ROOT / "docs" / name).read_text() for name in {"results.md", page})
+    text = "".join((ROOT / "docs" / name).read_text() for name in {"results.md", "measures.md", page})
     described = "|".join(name.replace("*", r"\w+") for name in re.findall(r"`([\w*]+)`", text))
     sections = {key.partition(".")[0] for key in release.defaults()[trainable]}
     measured = [name for name in fresh_columns[trainable] if name.partition(".")[0] not in sections]

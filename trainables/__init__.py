@@ -6,4 +6,4 @@ TRAINABLES = {
     "bit_masking": ("mi_ray.config.bit_trial:BitTrial", "mi_ray.trainables.bit_masking:run"),
     "estimator": ("mi_ray.config.estimator_trial:EstimatorTrial", "mi_ray.trainables.estimator:run"),
 }
-__all__ = ["TRAINABLES"]
+__all__: list[str] = []

@@ -53,11 +53,23 @@ def rank_metrics(
     by: str | None = None,
     minimize: bool = False,
 ) -> Ranking:
-    """Orders `metrics` (default: every measure) by Kendall's τ with `target`, each in its own direction.
+    """Orders metrics by Kendall's τ with a target, each in its own direction.
 
-    Rows that share a value of `cluster` are averaged into one point. `minimize` says that a lower
-    target is better. A sweep's results are cut to finished, trained trials and clustered by `setting`;
-    pass one task at a time.
+    Args:
+        frame: One row a model. A sweep's results are cut to finished, trained trials: pass one task at a time.
+        target: The column to predict.
+        metrics: By default, every measure.
+        cluster: Rows that share its value are averaged into one point. For a sweep, `setting`.
+        by: Also correlate within each of its values.
+        minimize: A lower target is better.
+
+    Returns:
+        A `Ranking`, whose `table` has one row a metric, best first.
+
+    Example:
+        >>> models = pd.DataFrame({"accuracy": [1, 2, 3, 4], "a": [1, 3, 2, 4], "b": [2, 4, 6, 9]})
+        >>> mi_ray.analysis.rank_metrics(models).table["metric"].tolist()
+        ['b', 'a']
     """
     target = find_column(frame, target)
     notes: list[str] = []

@@ -15,10 +15,18 @@ from mi_ray.tables.table import column_key
 
 
 def summarize(rankings: Mapping[str, Sequence[Ranking]]) -> Ranking:
-    """Averages each metric over tables, given each table's rankings (one a task).
+    """Averages each metric's correlations over tables.
 
-    Tasks share their encoders, so they are averaged first and each table counts once. `n` is the number
-    of tables, the intervals are t intervals across them, and there are no p-values.
+    Args:
+        rankings: Table: its rankings, one a task. Tasks share their encoders, so they are averaged first.
+
+    Returns:
+        A `Ranking` in which `n` counts tables, with t intervals across them and no p-values.
+
+    Example:
+        >>> one = mi_ray.analysis.rank_metrics(pd.DataFrame({"accuracy": [1, 2, 3], "a": [1, 3, 2]}))
+        >>> mi_ray.analysis.summarize({"first": [one], "second": [one]}).table["n"].tolist()
+        [2]
     """
     parts = [(name, ranking) for name, tasks in rankings.items() for ranking in tasks]
     if not any(len(ranking.table) for _, ranking in parts):

@@ -28,13 +28,23 @@ _Fit = Callable[[frozenset[int]], tuple[float, int]]
 
 
 def explained_variation(frame: pd.DataFrame, target: str, axes: Sequence[str]) -> pd.DataFrame:
-    """Splits the variance of `target` among `axes`. Empty if the target or every axis is constant.
+    """Splits the variance of a column among settings.
 
-    One row a `source`: the axes (`kind` "axis"), largest first, and then what they leave (`kind` "rest"):
-    "interactions" and "seeds" ("repeats" with no seed column) if settings are repeated, else
-    "unexplained". `raw_share` is the part of the sum of squares. `share` takes off what noise alone would
-    give; both sum to 1. `p` tests the axis, given the others. Axes that always change together are one
-    source, "a, b".
+    Args:
+        frame: One row a run.
+        target: The column whose variance is split.
+        axes: The settings. Those that always change together are one source, "a, b".
+
+    Returns:
+        One row a `source`: the axes (`kind` "axis"), largest first, and then what they leave (`kind` "rest"):
+        "interactions" and "seeds" ("repeats" with no seed column) if settings are repeated, else
+        "unexplained". `raw_share` is the part of the sum of squares. `share` takes off what noise alone would
+        give; both sum to 1. `p` tests the axis, given the others. Empty if the target or every axis is constant.
+
+    Example:
+        >>> runs = pd.DataFrame({"lr": [1, 1, 2, 2], "accuracy": [0.5, 0.51, 0.7, 0.71]})
+        >>> mi_ray.analysis.explained_variation(runs, "accuracy", ["lr"])["source"][0]
+        'lr'
     """
     if columns.is_results(frame):
         frame = columns.trained_trials(frame)

@@ -60,9 +60,18 @@ def _as_bits(features: Any, threshold: Any, name: str) -> np.ndarray:
 
 
 def entropy_profile(features: Any, *, threshold: Any = 0.0) -> np.ndarray:
-    """The entropy of each column of `features > threshold`, from 0 to 1 bit, in the columns' order.
+    """The entropy of each column of `features > threshold`.
 
-    The default threshold suits booleans, 0 and 1, ±1, logits and ReLU outputs. It may be one per column.
+    Args:
+        features: An array, tensor or table, one item a row.
+        threshold: One number, or one a column. 0 suits booleans, 0 and 1, ±1, logits and ReLU outputs.
+
+    Returns:
+        From 0 to 1 bit for each column, in their order.
+
+    Example:
+        >>> mi_ray.entropy_profile([[1, 1], [0, 1]])
+        array([1., 0.])
     """
     return bit_entropies(_as_bits(features, threshold, "features"))
 
@@ -77,10 +86,23 @@ def mask_bits(
     fill: float = 0.5,
     seed: int = 0,
 ) -> np.ndarray:
-    """`features > threshold` as float32, with a `fraction` of the columns (rounded down) set to `fill`.
+    """Hides some columns of `features > threshold`, chosen by their entropy.
 
-    `bottom` masks the columns of lowest entropy, `top` those of highest, `random` any (by `seed`).
-    Entropy is measured on `reference` if given: pass familiar data there, to mask unfamiliar data alike.
+    Args:
+        features: An array, tensor or table, one item a row.
+        fraction: The share of the columns to mask, rounded down.
+        strategy: `bottom` masks the columns of lowest entropy, `top` those of highest, `random` any.
+        reference: Measure entropy on these features: pass familiar data, to mask unfamiliar data alike.
+        threshold: As in `entropy_profile`.
+        fill: What a masked column holds.
+        seed: Of the `random` strategy.
+
+    Returns:
+        The bits as float32.
+
+    Example:
+        >>> mi_ray.mask_bits([[1, 1], [0, 1]], 0.5).tolist()
+        [[1.0, 0.5], [0.0, 0.5]]
     """
     if not isinstance(fraction, Real) or not 0 <= fraction <= 1:
         raise InputError(f"fraction={fraction!r} is not a share of the bits. Give a number from 0 to 1.")

@@ -17,10 +17,19 @@ def _check_k(k: int) -> None:
 
 
 def win_probability(frequencies: Iterable[float], k: int) -> float:
-    """The chance of winning among `k` candidates, if each bit is independently 1 with its frequency.
+    """The best chance of winning the bit game, if the bits are independent.
 
-    The paper's (1/k) Σ_c [1 − (1 − p_c)^k] over codewords c, expanded so that it needs no such sum:
-    (1/k) Σ_j (−1)^(j+1) C(k, j) Π_i [f_i^j + (1 − f_i)^j].
+    Args:
+        frequencies: For each bit, the share of items in which it is 1.
+        k: Candidates in a game.
+
+    Returns:
+        The paper's (1/k) Σ_c [1 − (1 − p_c)^k] over codewords c, expanded so that it needs no such sum:
+        (1/k) Σ_j (−1)^(j+1) C(k, j) Π_i [f_i^j + (1 − f_i)^j].
+
+    Example:
+        >>> mi_ray.bits.win_probability([0.5], k=2)
+        0.75
     """
     _check_k(k)
     ones = [Decimal(float(frequency)) for frequency in frequencies]

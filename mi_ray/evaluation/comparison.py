@@ -175,6 +175,11 @@ def compare(
         One row per set, task and encoder, best first. `difference` is its accuracy minus the best's, within
         `difference_low` and `difference_high`; a ranking's intervals hold together with 95% confidence.
         `verdict` is `best`, `worse` or `cannot tell`. With several sets, `data == "mean"` ranks over all.
+
+    Example:
+        >>> table = mi_ray.compare(["small_cnn", "small_cnn_narrow"], "photos")
+        >>> table["verdict"][0]
+        'best'
     """
     if top < 1:
         raise InputError(f"top is {top}. Take at least one trial of each result folder.")

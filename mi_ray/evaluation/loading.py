@@ -17,10 +17,18 @@ _USUAL_SIDE = 224
 def load_encoder(
     path_or_name: str | os.PathLike[str], weights: str | os.PathLike[str] | None = None
 ) -> Encoder:
-    """An exported file, or anything else that `evaluate` can be given by name, in evaluation mode.
+    """Loads an encoder, in evaluation mode.
 
-    It maps float images in [0, 1], (N, 3, H, W), to features, and resizes and normalises them itself.
-    `weights` is a checkpoint for the architecture or plug-in that `path_or_name` names.
+    Args:
+        path_or_name: An exported file, or anything else that `evaluate` can be given by name.
+        weights: A checkpoint for the architecture or plug-in that `path_or_name` names.
+
+    Returns:
+        A module from float images in [0, 1], (N, 3, H, W), to features. It resizes and normalises them itself.
+
+    Example:
+        >>> mi_ray.load_encoder("resnet18")(torch.rand(2, 3, 64, 64)).shape
+        torch.Size([2, 512])
     """
     given = given_encoder(path_or_name)
     settings = given.settings_over({"encoder.weights": weights})

@@ -161,6 +161,11 @@ def evaluate(
     Returns:
         The main task's measures by their column names; `tasks`, with each task's; `n_images`, `n_classes`,
         `encoder`, `data` and `warnings`.
+
+    Example:
+        >>> result = mi_ray.evaluate("small_cnn", "photos", settings={"measure.only": "probe,rankme"})
+        >>> result["accuracy_low"] <= result["accuracy"] <= result["accuracy_high"]
+        True
     """
     if isinstance(weights, str) and prefix is None:
         weights, prefix = split_prefix(weights)

@@ -65,9 +65,24 @@ def class_mi_of_task(features: Features, task: str) -> MIEstimate:
 def class_mi(
     features: Any, labels: Any, *, seed: int = 0, batch_size: int = 256, steps: int | None = None
 ) -> MIEstimate:
-    """A held-out lower bound, in bits, on the MI between the features of two items of the same class.
+    """A held-out lower bound on the MI between the features of two items of the same class.
 
     It is at most I(features; label); both reach the labels' entropy when the classes separate.
+
+    Args:
+        features: An array, tensor or table, one item a row.
+        labels: Their classes.
+        seed: Chooses the splits and starting weights.
+        batch_size: Pairs in a batch of the paper's network critic.
+        steps: Most steps of that critic.
+
+    Returns:
+        An `MIEstimate`.
+
+    Example:
+        >>> labels = np.arange(400) % 4
+        >>> round(mi_ray.class_mi(np.eye(4)[labels], labels, steps=10).mi_bits, 1)
+        2.0
     """
     config = resolve_config(CriticConfig, {"batch_size": batch_size, "steps": steps})
     matrix, (codes, names) = as_matrix(features, "features"), as_labels(labels, "labels")

@@ -34,12 +34,24 @@ def estimate_mi(
     critic: str | None = None,
     seed: int = 0,
 ) -> MIEstimate:
-    """The mutual information between `x` and `y`, or between `x` and `labels`, in bits.
+    """The mutual information between two variables, in bits.
 
-    Row i of each is one item. They may be arrays, tensors, lists or tables; text columns are read as
-    classes. The default estimator needs no tuning and gives a lower bound on held-out rows. `critic`
-    (inner, bilinear, separable or joint) goes with a named neural estimator. With `labels`, `details`
-    holds `label_entropy_bits` and, for the default estimator, `accuracy` and `balanced_accuracy`.
+    Args:
+        x: An array, tensor, list or table, one item a row. Text columns are read as classes.
+        y: The same items' other variable.
+        labels: Their classes, in place of `y`.
+        estimator: The default needs no tuning, and gives a lower bound on held-out rows.
+        critic: `inner`, `bilinear`, `separable` or `joint`, for a named neural estimator.
+        seed: Chooses the splits and starting weights.
+
+    Returns:
+        An `MIEstimate`. With `labels`, its `details` hold `label_entropy_bits` and, for the default
+        estimator, `accuracy` and `balanced_accuracy`.
+
+    Example:
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 2000))
+        >>> round(mi_ray.estimate_mi(x, x + noise, estimator="gaussian").mi_bits, 1)
+        0.5
     """
     check_options(estimator, critic, seed)
     if (y is None) == (labels is None):

@@ -6,12 +6,30 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class MIEstimate:
-    mi_bits: float  # on held-out rows; may be negative
-    low_bits: float  # 95% interval, from resampling held-out source items
+    """An estimate of mutual information. `float()` gives its bits, and `to_dict()` all of it.
+
+    Args:
+        mi_bits: The estimate. On held-out rows it can be negative.
+        low_bits: The low end of its 95% interval over source items.
+        high_bits: The high end.
+        kind: `lower_bound`, or `plug_in`, which can err either way.
+        ceiling_bits: The most that this method could read here; None if it has no limit.
+        saturated: The estimate sits at the ceiling, so the truth may be higher.
+        estimator: Its name.
+        warnings: What a reader should know.
+        details: What was fitted, and on how many rows.
+
+    Example:
+        >>> float(mi_ray.MIEstimate(1.0, 0.9, 1.1, "lower_bound", 2.0, False, "auto"))
+        1.0
+    """
+
+    mi_bits: float
+    low_bits: float
     high_bits: float
     kind: Literal["lower_bound", "plug_in"]
-    ceiling_bits: float | None  # the most that this method could read here; None if it has no limit
-    saturated: bool  # the estimate sits at the ceiling, so the truth may be higher
+    ceiling_bits: float | None
+    saturated: bool
     estimator: str
     warnings: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict, repr=False)

@@ -46,9 +46,21 @@ def _rows(metrics: Mapping[str, Any]) -> list[dict[str, Any]]:
 def report_results(
     results: Iterable[Any], out: str | os.PathLike[str], name: str = "results"
 ) -> pd.DataFrame:
-    """Writes a result folder and its report from the `ResultGrid` that `Tuner.fit()` returned.
+    """Writes a result folder and its report for trials that your own Tune trainable ran.
 
-    Trials whose configs differ only in `seed` count as one setting. Returns `results.csv` as a table.
+    Args:
+        results: The `ResultGrid` of `Tuner.fit()`. Trials that differ only in `seed` are one setting.
+        out: The folder to write.
+        name: The report's title.
+
+    Returns:
+        `results.csv` as a table.
+
+    Example:
+        >>> from types import SimpleNamespace as Result
+        >>> trial = Result(config={"lr": 0.1}, metrics={"accuracy": 0.9}, error=None)
+        >>> mi_ray.report_results([trial], "results/own")["accuracy"].tolist()
+        [0.9]
     """
     trials = list(results)
     configs = [
