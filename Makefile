@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench
+.PHONY: run quick test lint bench
 
 run: .venv/.run  ## The InfoMin sweep. Pass options as ARGS="--preset smoke".
 	$(BIN)/python sweeps/infomin.py $(ARGS)
+
+quick: .venv/.dev  ## For use between commits: all but the tests marked `slow` or `processes`.
+	$(BIN)/pytest -q -n 2 --dist loadgroup -m "not slow and not processes" $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2 --dist loadgroup $(ARGS)

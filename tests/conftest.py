@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 # Before torch is imported: tests run side by side, and never touch the user's cache.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("RAY_worker_niceness", "0")  # at Ray's own 15, workers starve beside other tests
 _cache = tempfile.TemporaryDirectory(prefix="mi-ray-cache-")
 os.environ["MI_RAY_CACHE"] = _cache.name
 
@@ -13,6 +14,11 @@ settings.register_profile(
     "quick", max_examples=25, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest first, so that no core idles at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("processes"))
 
 
 @pytest.fixture

@@ -66,6 +66,7 @@ def records(made, monkeypatch):
     return made[1]
 
 
+@pytest.mark.slow
 def test_every_example_in_the_guide_runs(records, cli, monkeypatch, tmp_path):
     state = torchvision.models.resnet18().state_dict()
     torch.save({f"module.encoder_{k}.{key}": value for k in "qk" for key, value in state.items()}, "moco.pth")

@@ -19,6 +19,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trainable", CASES)
 def test_a_compiled_step_is_one_graph_with_the_same_numbers(trainable, monkeypatch):
     (key, column, settings), (kind, run) = CASES[trainable], map(resolve, TRAINABLES[trainable])

@@ -24,11 +24,12 @@ def blocks(page):
     return re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_sweep_guide_runs(tmp_path, cli, monkeypatch, no_figures):
     """As written, but in this process and with short critics. tests/tune runs the same features on Ray."""
     monkeypatch.chdir(tmp_path)
     write_class_folders("photos", per_class=20)
-    short, run = {"critic.steps": 2, "critic.batch_size": 8, "measure.only": "probe,mi_class"}, Sweep.run
+    short, run = {"critic.steps": 2, "critic.batch_size": 32, "measure.only": "probe,mi_class"}, Sweep.run
     monkeypatch.setattr(Sweep, "run", lambda sweep: run(sweep, set=short, ray=False))
     options = ["--no-ray", *(part for key, value in short.items() for part in ("--set", f"{key}={value}"))]
     for language, code in blocks("docs/sweeps.md"):
@@ -79,6 +80,7 @@ def test_the_readme_s_commands_run(arrays, cli):
     assert ran == {"list", "run", "new", "evaluate", "compare", "estimate", "correlate"}
 
 
+@pytest.mark.slow
 def test_the_estimating_guide_runs(arrays, cli):
     (_, commands), (_, code) = blocks("docs/estimating.md")[:2]
     assert [cli(*shlex.split(line)[1:])[0] for line in commands.splitlines()] == [0, 0]
@@ -86,6 +88,7 @@ def test_the_estimating_guide_runs(arrays, cli):
     assert arrays["result"].mi_bits == pytest.approx(2, abs=0.3)
 
 
+@pytest.mark.slow
 def test_the_masking_example_runs(arrays):
     exec(next(code for language, code in blocks("docs/bit-channel.md") if language == "python"), arrays)
     assert arrays["entropy"] == pytest.approx([1] * 4) and (arrays["masked"] == 0.5).mean() == 0.25

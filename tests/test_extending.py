@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import mi_ray
 
 METRIC = """
@@ -52,6 +54,7 @@ print(json.dumps([table["mi_bits"]["correlation"], norm, *bits]))
 """
 
 
+@pytest.mark.slow
 def test_one_file_and_one_line(tmp_path):
     package = shutil.copytree(Path(mi_ray.__file__).parent, tmp_path / "mi_ray")
     for name, code in (("metrics/norm.py", METRIC), ("mi/new.py", ESTIMATOR), ("sweeps/trying.py", SWEEP)):

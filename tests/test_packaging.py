@@ -7,12 +7,14 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import jsonschema
+import pytest
 import yaml
 
 ROOT = Path(__file__).parents[1]
 FOLDERS = ("mi_ray", "analysis", "sweeps", "trainables")
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_source_file_under_one_name(tmp_path):
     source, skipped = tmp_path / "source", shutil.ignore_patterns("__pycache__")
     for folder in FOLDERS:

@@ -71,6 +71,7 @@ def test_batch_size(tmp_path, limited, expected):
     assert verdicts(batch_size.build(study_of("batch_size", tmp_path, truth))) == expected
 
 
+@pytest.mark.slow
 def test_negatives(tmp_path):
     accuracy = {None: 0.8, "cdp": 0.83, "photos": 0.82, "noise": 0.6}
     study = study_of(

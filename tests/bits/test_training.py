@@ -1,6 +1,7 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 import torch
 
 from mi_ray.bits import training
@@ -13,6 +14,7 @@ SPLITS = {"train": np.arange(512), "val": np.arange(512, 576), "test": np.arange
 DATA = ImageSet(np.tile(COLOURS, (1, 9, 9, 1)), {}, {}, SPLITS, "plain colours")
 
 
+@pytest.mark.slow
 def test_the_game_is_learned():
     train = {"epochs": 3, "batch_size": 16, "schedule": "decay"}
     config = BitTrial(code_length=16, k=3, network={"channels": 16, "sharpness": 4}, train=train)

@@ -33,6 +33,7 @@ def test_json_matches_python_and_loses_no_row(cli, folder):
     assert report["warnings"][0] in err
 
 
+@pytest.mark.slow
 def test_a_label_column_gives_both_class_quantities(cli, folder):
     report = json.loads(cli("estimate", "--x", "pets.csv", "--labels", "kind", "--json")[1])
     assert report["mi_bits"] == pytest.approx(1, abs=0.03) and report["saturated"]

@@ -44,6 +44,7 @@ def test_unusable_files_are_refused(tmp_path, content, cause):
         count_classes(path)
 
 
+@pytest.mark.slow
 def test_each_text_gets_its_own_embedding_and_only_once(tmp_path, monkeypatch):
     transformers = pytest.importorskip("transformers")
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "bad", "film"]

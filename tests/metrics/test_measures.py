@@ -122,6 +122,7 @@ def test_collapse_is_flagged_and_breaks_no_measure(change, collapsed):
     assert row["collapsed"] is collapsed and 0 <= row["accuracy"] <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1e8, 1e-6])
 def test_no_measure_depends_on_scale(scale):
     (plain,), (scaled,) = measure_features(make()), measure_features(make(lambda rows: rows * scale))

@@ -82,6 +82,7 @@ def test_sorted_text_labels_with_rare_classes():
         class_mi(np.eye(9), range(9))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [60, 400])
 def test_the_interval_covers_the_mean_over_new_test_sets(rows):
     torch.manual_seed(0)
@@ -99,6 +100,7 @@ def test_the_interval_covers_the_mean_over_new_test_sets(rows):
     assert np.mean(errors) < 1.6 * np.std(means)
 
 
+@pytest.mark.slow
 def test_views_of_a_gaussian_read_their_closed_form():
     torch.manual_seed(0)
     splits = {

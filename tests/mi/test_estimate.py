@@ -55,6 +55,7 @@ def test_a_new_candidate_is_one_line_in_the_table(no_networks):
     assert result.mi_bits == pytest.approx(1, abs=0.02)
 
 
+@pytest.mark.slow
 def test_same_numbers_whatever_the_callers_torch_state_which_is_left_alone():
     x, y = gaussians(120, 1, 2)
     first = estimate_mi(x, y**2)
@@ -73,6 +74,7 @@ def test_independent_wide_data_reads_zero_even_with_copied_rows():
     assert any("few for 800 columns" in warning for warning in result.warnings)
 
 
+@pytest.mark.slow
 def test_units_offsets_and_idle_columns_change_nothing(no_networks):
     x, y = gaussians(1000, 3, 3)
     clean = estimate_mi(x, y).mi_bits
@@ -82,6 +84,7 @@ def test_units_offsets_and_idle_columns_change_nothing(no_networks):
         assert estimate_mi(other_x, other_y).mi_bits == pytest.approx(clean, abs=0.02)
 
 
+@pytest.mark.slow
 def test_low_bits_rarely_passes_the_truth(no_networks):
     results = [estimate_mi(*gaussians(100, 1, 1, seed), seed=seed) for seed in range(40)]
     assert sum(result.low_bits > 1 for result in results) <= 2

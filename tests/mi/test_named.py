@@ -4,6 +4,7 @@ import pytest
 from mi_ray import estimate_mi
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("estimator", "kind"),
     [

@@ -36,6 +36,7 @@ def test_timm_weights_bring_their_own_preprocessing(as_if_trained, build, images
     assert_close(encoder(torch.full((1, 3, 100, 100), 0.3)), encoder(flat))
 
 
+@pytest.mark.slow
 def test_a_hugging_face_vit_gives_its_class_token(build, images, tmp_path):
     transformers = pytest.importorskip("transformers")
     model = transformers.ViTForImageClassification(transformers.ViTConfig(**TINY_VIT)).eval()
@@ -57,6 +58,7 @@ def test_a_hugging_face_vit_gives_its_class_token(build, images, tmp_path):
         build(tmp_path)
 
 
+@pytest.mark.slow
 def test_clip_gives_its_image_half(build, images, normalised, tmp_path):
     transformers = pytest.importorskip("transformers")
     config = transformers.CLIPConfig(vision_config=TINY_VIT, text_config=TINY_VIT | {"vocab_size": 8})

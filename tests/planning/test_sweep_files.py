@@ -139,6 +139,7 @@ def test_the_new_file_runs_as_it_is_and_is_never_overwritten(tmp_path, cli, monk
     assert cli("new", "my: study")[0] == 2
 
 
+@pytest.mark.slow
 def test_names_stay_text(tmp_path, cli):
     name = "=SUM(A1)<script>alert(1)</script>[red]$x^$\x1b[2J"
     sweep = write_sweep(tmp_path, arms={name: {"train.lr": 0.1}, "b": {"train.lr": 0.2}}, question=name)

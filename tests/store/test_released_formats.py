@@ -30,6 +30,7 @@ def each_folder(pattern):
     return pytest.mark.parametrize("stored", sorted(FIXTURES.glob(pattern)), ids=lambda path: path.name)
 
 
+@pytest.mark.slow
 @each_folder("format-*")
 def test_a_stored_folder_opens_whole_and_its_trials_keep_their_ids(stored, tmp_path, cli, monkeypatch):
     out = shutil.copytree(stored, tmp_path / "out")

@@ -60,6 +60,7 @@ def test_changes_after_training_never_train_again(tmp_path, trainings, monkeypat
     assert trainings == [0]
 
 
+@pytest.mark.slow
 def test_measures_during_training_change_nothing_else(tmp_path):
     plain = run(tmp_path / "a", seeds=1, **{"train.epochs": 3})
     watched = run(tmp_path / "b", seeds=1, **{"train.epochs": 3, "measure.every": 2})
@@ -205,6 +206,7 @@ def test_tensorboard_events_hold_the_curve(tmp_path):
     assert losses == pytest.approx(json.loads(*records(tmp_path).values())["curves"]["train"]["loss"])
 
 
+@pytest.mark.slow
 def test_a_search_keeps_its_history_through_other_runs_and_skips_invalid_points(tmp_path, trainings):
     grid = {"train.pairing": ["simclr", "supcon"], "train.loss": ["infonce", "byol"]}
     search = Sweep("tiny", TINY, grid, search={"trials": 9})

@@ -11,6 +11,7 @@ def test_paper_refuses_without_its_data(tmp_path):
         sweep.run(tmp_path, preset="paper", ray=False)
 
 
+@pytest.mark.slow
 def test_paper_runs_on_files_in_the_real_formats(tmp_path, monkeypatch):
     monkeypatch.setattr("mi_ray.bits.training.VALIDATION_GAMES", 30)
     monkeypatch.chdir(tmp_path)
@@ -20,7 +21,7 @@ def test_paper_runs_on_files_in_the_real_formats(tmp_path, monkeypatch):
     write_npz("leaves.npz")
     paths = {"data.path": "cifar", "shifted.plant_village": "leaves.npz"}
     sizes = {"code_length": 8, "k": 3, "train.epochs": 1, "network.channels": 4, "critic.steps": 1}
-    masks = {"mask.games": 12, "mask.fractions": 0.5, "critic.sets": "training"}
+    masks = {"mask.games": 12, "mask.fractions": 0.5, "critic.sets": "training", "critic.batch_size": 32}
     sweep.run("out", preset="paper", set=paths | sizes | masks, seeds=1, ray=False)
     rows = pd.read_csv("out/results.csv")
     assert set(rows.status) == {"done"}

@@ -20,6 +20,7 @@ def files(tmp_path_factory):
     return {"mnist": write_mnist(root / "m"), "cifar10": write_cifar10(root / "c"), "text": root / "text.npz"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "changes", "grid", "dimensions"),
     [

@@ -11,6 +11,7 @@ from mi_ray.config.catalog import built_in_sweeps
 from mi_ray.models.small_cnn import SmallCNN
 from tests import sample_files
 
+pytestmark = pytest.mark.slow
 CHAPTER_5 = [
     "infomin",
     "batch_size",

@@ -135,7 +135,7 @@ def test_a_step_stays_on_its_device_and_never_waits(estimator, flow, domain, tmp
     settings, meta = config(data | {"estimator": estimator}), torch.device("meta")
     pairs = open_known_mi(settings.data, meta).pairs
     flows = [FLOWS[flow](shape).to(meta) for shape in (pairs.x_shape, pairs.y_shape)]
-    climber = staircase.Climber(MappedPairs(pairs, *flows, invertible=True), settings, meta).to(meta)
+    climber = staircase.StaircaseCritic(MappedPairs(pairs, *flows, invertible=True), settings, meta).to(meta)
     with FakeTensorMode(allow_non_fake_inputs=True):
         value, estimates = climber(0)
         value.backward()

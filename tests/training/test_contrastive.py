@@ -71,6 +71,7 @@ def test_the_memory_map_gives_the_same_numbers_and_the_caller_s_random_state_is_
     assert run(config_with()).rows == resident != run(config_with(seed=1)).rows
 
 
+@pytest.mark.slow
 def test_training_on_a_task_puts_its_bits_in_the_features():
     settings = {"data.n_train": 512, "data.n_val": 256, "data.n_test": 256, "train.pairing": "class:color"}
     settings |= {"measure.only": "probe,mi_class", "critic.batch_size": 64, "critic.steps": 40}

@@ -70,6 +70,7 @@ def test_counts_read_a_noisy_renaming():
     assert bits(counts_critic(fold, 0.9), fold) == pytest.approx(truth, abs=0.2)
 
 
+@pytest.mark.slow
 def test_the_density_critic_finds_the_sharp_edges_of_uniform_noise():
     x, noise = np.random.default_rng(0).random((2, 4000, 1))
     fold, truth = fold_of(x, x + 0.2 * noise), (0.1 - np.log(0.2)) / np.log(2)
@@ -80,6 +81,7 @@ def test_the_density_critic_finds_the_sharp_edges_of_uniform_noise():
     )
 
 
+@pytest.mark.slow
 def test_the_contrastive_critic_finds_what_no_single_column_shows():
     x = np.random.default_rng(0).standard_normal((3000, 3))
     fold = fold_of(x, np.sign(x[:, :1] * x[:, 1:2]))
