@@ -13,7 +13,7 @@ from scipy import stats
 from mi_ray.analysis.stats import columns
 from mi_ray.analysis.stats.coefficients import standardized
 from mi_ray.analysis.stats.correlation import why_undefined
-from mi_ray.tables.table import find_column
+from mi_ray.tables.table import column_key, find_column
 
 logger = logging.getLogger("mi_ray")
 
@@ -58,7 +58,8 @@ def explained_variation(frame: pd.DataFrame, target: str, axes: Sequence[str]) -
     cell = np.unique(codes, axis=0, return_inverse=True)[1].ravel()
     n_cells = cell.max() + 1
     segments = int(np.clip(n_cells // (3 * len(sources)), 1, _MAX_SEGMENTS))
-    fit = _additive_model([_basis(axis, segments) for axis in sources.values()], y)
+    blocks = _seed_blocks(frame.drop(columns=[find_column(frame, axis) for axis in axes]))
+    fit = _additive_model([*(_basis(axis, segments) for axis in sources.values()), blocks], y)
 
     everything = frozenset(range(len(sources)))
     explained, model_df = fit(everything)
@@ -71,12 +72,19 @@ def explained_variation(frame: pd.DataFrame, target: str, axes: Sequence[str]) -
     is_grid = n_cells == math.prod(int(count) for count in codes.max(axis=0) + 1) and (
         misfit_df == 0 or model_df == codes.max(axis=0).sum()
     )
-    error, error_df = (seeds, seeds_df) if (is_grid and seeds_df) or not misfit_df else (misfit, misfit_df)
+    # A seed lifts or lowers all its trials together. That is no part of the noise between two settings.
+    blocked, (within, within_df) = everything | {len(sources)}, _left_within(cell, blocks, y)
+    if within * seeds_df >= seeds * within_df:  # as in a mixed model, their variance cannot be below 0
+        blocked, within, within_df = everything, seeds, seeds_df
+    if (is_grid and within_df) or not misfit_df:
+        error, error_df = within, within_df
+    else:
+        error, error_df = max(1 - fit(blocked)[0] - within, 0.0), len(y) - 1 - fit(blocked)[1] - within_df
     noise = error / error_df if error_df else 0.0
 
     rows = []
     for index, (name, (raw, df)) in enumerate(zip(sources, _shapley(fit, len(sources)), strict=True)):
-        unique, unique_df = np.subtract(fit(everything), fit(everything - {index}))
+        unique, unique_df = np.subtract(fit(blocked), fit(blocked - {index}))
         testable = unique_df and error_df
         p = stats.f.sf(unique / unique_df / max(noise, 1e-12), unique_df, error_df) if testable else np.nan
         rows.append((name, "axis", max(raw - df * noise, 0.0), raw, df, p))
@@ -87,9 +95,27 @@ def explained_variation(frame: pd.DataFrame, target: str, axes: Sequence[str]) -
         beyond_seeds = min(max(misfit - misfit_df * seeds / seeds_df, 0.0), left)
         rows.append(("interactions", "rest", beyond_seeds, misfit, misfit_df, np.nan))
         rows.append((repeats, "rest", left - beyond_seeds, seeds, seeds_df, np.nan))
-    elif error_df:
-        rows.append((repeats if seeds_df else "unexplained", "rest", left, error, error_df, np.nan))
+    elif seeds_df:
+        rows.append((repeats, "rest", left, seeds, seeds_df, np.nan))
+    elif misfit_df:
+        rows.append(("unexplained", "rest", left, misfit, misfit_df, np.nan))
     return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+def _seed_blocks(frame: pd.DataFrame) -> np.ndarray:
+    """[rows, seeds]: an indicator for each seed. There are none unless settings share their seeds."""
+    named = [name for name in frame.columns if column_key(name) == "seed"]
+    codes = _codes(frame[named[0]]) if named else np.zeros(len(frame), dtype=int)
+    count = codes.max() + 1 if 0 < codes.max() < min(len(frame) / 2, _MAX_CATEGORIES) else 0
+    return (codes[:, None] == np.arange(count)).astype(float)
+
+
+def _left_within(cell: np.ndarray, blocks: np.ndarray, y: np.ndarray) -> tuple[float, int]:
+    """The sum of squares and degrees of freedom that the settings' means and the seeds' leave."""
+    both = pd.DataFrame(np.column_stack([y, blocks]))
+    centred = (both - both.groupby(cell).transform("mean")).to_numpy()
+    weights, _, rank, _ = np.linalg.lstsq(centred[:, 1:], centred[:, 0], rcond=1e-10)
+    return float(np.sum((centred[:, 0] - centred[:, 1:] @ weights) ** 2)), len(y) - cell.max() - 1 - int(rank)
 
 
 def _codes(axis: pd.Series) -> np.ndarray:

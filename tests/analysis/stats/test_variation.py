@@ -67,3 +67,11 @@ def test_nothing_to_explain():
     assert explained(grid().assign(y=0.1), "batch").empty
     assert explained(grid()[:0], "batch").empty
     assert explained(grid()).empty
+
+
+def test_seeds_are_blocks():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(product([0, 1], range(6)), columns=["blur", "seed"])
+    frame["y"] = 5 * rng.normal(size=6)[frame["seed"]] + 0.5 * frame["blur"] + 0.2 * rng.normal(size=12)
+    paired = stats.ttest_rel(*(rows["y"] for _, rows in frame.groupby("blur")))
+    assert explained(frame, "blur").loc["blur", "p"] == pytest.approx(paired.pvalue) and paired.pvalue < 0.05
