@@ -1,7 +1,7 @@
 """Which images a trial uses."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
@@ -46,6 +46,17 @@ class DataConfig(Section):
     classes: Annotated[tuple[Annotated[int, Field(ge=0)], ...], LISTED] | None = Field(
         None, description="Keep only these class numbers (of the main task)."
     )
+    labels: Annotated[tuple[Annotated[str, AS_TEXT], ...], LISTED] | None = Field(
+        None, description="A table's label columns, the main task first. Unset: those that hold classes."
+    )
+    label_kind: Annotated[tuple[Literal["auto", "class", "measurement", "multi"], ...], LISTED] = Field(
+        (),
+        description="How to read each task's labels, in order: `class`, `measurement`, `multi` (several "
+        "yes/no labels) or `auto`.",
+    )
+    group: Annotated[str, AS_TEXT] | None = Field(
+        None, description="The column or array that names each image's patient, slide or video."
+    )
     limit: int | None = Field(None, ge=2, description="Keep at most this many images of each split.")
     skip_bad: bool = Field(False, description="Skip and count unreadable images, instead of refusing them.")
     seed: int = Field(0, ge=0, description="Seeds generated images and splits; the same for all trials.")
@@ -61,6 +72,10 @@ class DataConfig(Section):
     glyphs: Annotated[tuple[Annotated[int, Field(ge=0, le=9)], ...], LISTED] = Field(
         (2, 3, 4, 5), min_length=2, description="CDP: the digits that are drawn."
     )
+
+    def kind_of(self, position: int) -> str:
+        """What `label_kind` says of the task at this position."""
+        return self.label_kind[position] if position < len(self.label_kind) else "auto"
 
     @model_validator(mode="after")
     def _path_is_used(self) -> "DataConfig":

@@ -1,10 +1,14 @@
-"""Seeded splits that keep each class's share."""
+"""Seeded splits that keep each class's share, and each group whole."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from mi_ray.data.imageset import SPLITS, is_labelled, kind_of
+
 FRACTIONS = (0.7, 0.1, 0.2)  # train, validation, test: for images that come without a split
+_VALIDATION_SHARE, _MOST_VALIDATION = 0.1, 50_000
+_MOST_DRAWS, _ROWS_DRAWN = 32, 200_000  # of group splits, from which the best balanced is taken
 
 
 def stratified_split(
@@ -76,3 +80,126 @@ def _share_rare_classes(part: np.ndarray, codes: np.ndarray, members: list[np.nd
                 part[rows[part[rows] == old][-1]] = new
                 table[code, old] -= 1
                 table[code, new] += 1
+
+
+def strata(labels: np.ndarray) -> np.ndarray:
+    """(N,) classes to balance a split on, -1 if unlabelled: a measurement's decile, or a row's rarest yes."""
+    known = is_labelled(labels)
+    if kind_of(labels) == "class" or not known.any():
+        return np.where(known, labels, -1) if known.any() else np.full(len(labels), -1)
+    if kind_of(labels) == "measurement":
+        bins = int(np.clip(known.sum() // 10, 1, 10))
+        codes = np.searchsorted(np.quantile(labels[known], np.arange(1, bins) / bins), labels)
+    else:
+        by_rarity = labels[:, np.argsort((labels == 1).sum(0), kind="stable")] == 1
+        codes = np.where(by_rarity.any(1), by_rarity.argmax(1), labels.shape[1])
+    return np.where(known, codes, -1)
+
+
+def split_rows(
+    tasks: Sequence[np.ndarray],
+    n: int,
+    fractions: Sequence[float],
+    seed: int,
+    groups: np.ndarray | None = None,
+) -> list[np.ndarray]:
+    """As `stratified_split` on the first of `tasks`, whatever its kind, with each group in one part.
+
+    Rows that no task labels cannot be scored, so they join the first part, unless their group is elsewhere.
+    """
+    codes = strata(tasks[0]) if len(tasks) else np.zeros(n, np.int64)
+    scored = np.any([is_labelled(labels) for labels in tasks], axis=0) if len(tasks) else np.ones(n, bool)
+    rows = np.flatnonzero(scored) if scored.any() else np.arange(n)
+    if groups is None and len(rows) == n:
+        return stratified_split(codes, n, fractions, seed)
+    units = np.arange(n) if groups is None else np.unique(groups, return_inverse=True)[1]
+    present, members = np.unique(units[rows], return_inverse=True)
+    part = np.zeros(n, np.int64)  # of each unit
+    part[present] = _part_of_groups(np.unique(codes[rows], return_inverse=True)[1], members, fractions, seed)
+    rng = np.random.default_rng(seed)
+    return [rng.permutation(np.flatnonzero(part[units] == index)) for index in range(len(fractions))]
+
+
+def _part_of_groups(
+    codes: np.ndarray, groups: np.ndarray, fractions: Sequence[float], seed: int
+) -> np.ndarray:
+    """Deals out groups by their rarest class, several times, and keeps the deal nearest the rows' shares."""
+    counts = np.bincount(codes)
+    by_rarity = np.lexsort((codes, counts[codes], groups))
+    rarest = codes[by_rarity[np.unique(groups[by_rarity], return_index=True)[1]]]
+    wanted = np.outer(counts, fractions) / sum(fractions)  # (class, part)
+
+    def deal(draw: int) -> np.ndarray:
+        part = np.empty(len(rarest), np.int64)
+        for index, chosen in enumerate(stratified_split(rarest, len(rarest), fractions, draw)):
+            part[chosen] = index
+        return part
+
+    def imbalance(part: np.ndarray) -> float:
+        found = np.bincount(codes * len(fractions) + part[groups], minlength=wanted.size)
+        return float((np.square(found - wanted.ravel()) / np.maximum(wanted.ravel(), 1e-9)).sum())
+
+    draws = np.random.default_rng(seed).integers(
+        2**31, size=np.clip(_ROWS_DRAWN // len(codes), 4, _MOST_DRAWS)
+    )
+    return min(map(deal, draws[: 1 if len(rarest) > _ROWS_DRAWN / 10 else None].tolist()), key=imbalance)
+
+
+def complete_splits(
+    given: np.ndarray,
+    tasks: Sequence[np.ndarray],
+    seed: int,
+    groups: np.ndarray | None = None,
+    originals: np.ndarray | None = None,
+) -> tuple[dict[str, np.ndarray], str]:
+    """Keeps the user's splits, cuts the missing ones from the training rows, and says how in words.
+
+    `given` is each row's split; all "train" if there is none. `originals` is equal for exact copies,
+    which move together: a copy of a training row would be a leak in a held-out split.
+    """
+    rng = np.random.default_rng(seed)
+    train, *held_out = (rng.permutation(np.flatnonzero(given == name)) for name in SPLITS)
+    held_out = [rows for rows in held_out if len(rows)]
+    if len(held_out) == 2:
+        return dict(zip(SPLITS, [train, *held_out], strict=True)), "its own splits"
+
+    copies = train if originals is None else originals[train]
+    _, firsts, copy_of = np.unique(copies, return_index=True, return_inverse=True)
+    share = min(_VALIDATION_SHARE, _MOST_VALIDATION / max(len(firsts), 1))
+    fractions = (1 - share, share) if held_out else FRACTIONS
+    if groups is None:
+        order = np.argsort(firsts)  # by row, not by hash, so that the split is the same at any image size
+        parts = split_rows([labels[train[firsts[order]]] for labels in tasks], len(firsts), fractions, seed)
+        cut = [train[np.isin(copy_of, order[part])] for part in parts]
+    else:
+        joined = _joined_by_copies(groups[train], copy_of)
+        parts = split_rows([labels[train] for labels in tasks], len(train), fractions, seed, joined)
+        cut = [train[part] for part in parts]
+    how = "split at random, 70:10:20"
+    if held_out:
+        how = f"tested on its {given[held_out[0][0]]} split, validation cut from train"
+    return dict(zip(SPLITS, cut + held_out, strict=True)), how + ", by group" * (groups is not None)
+
+
+def _joined_by_copies(groups: np.ndarray, copy_of: np.ndarray) -> np.ndarray:
+    """Groups that share an image become one, unless that joins many, as a blank tile in every slide would."""
+    if copy_of.max(initial=-1) + 1 == len(copy_of):
+        return groups
+    from scipy.sparse import coo_array, csgraph
+
+    distinct, groups = np.unique(groups, return_inverse=True)
+    size = len(distinct) + len(copy_of)
+    links = coo_array((np.ones(len(groups)), (groups, len(distinct) + copy_of)), shape=(size, size))
+    joined = csgraph.connected_components(links, directed=False)[1][: len(distinct)]
+    return joined[groups] if np.bincount(joined).max() <= max(2, len(distinct) / 10) else groups
+
+
+def cut_groups(groups: np.ndarray, splits: dict[str, np.ndarray]) -> list[str]:
+    """A warning, if a group has rows in more than one split."""
+    counts = np.bincount(np.concatenate([np.unique(groups[rows]) for rows in splits.values()]))
+    if not (cut := int((counts > 1).sum())):
+        return []
+    return [
+        f"The given split cuts {cut:,} of the {np.count_nonzero(counts):,} groups: each has rows in more than "
+        "one split, which flatters held-out results. Leave the split out to have one made by group."
+    ]

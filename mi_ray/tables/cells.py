@@ -79,7 +79,7 @@ def parse_column(cells: Sequence[str], where: str, table_marks: set[str], delimi
             return pd.Series([int(cell) for cell in cells], dtype="int64")
     if not is_numeric(present):
         return as_text(cells)
-    return pd.Series(_numbers(cells, where, table_marks, delimiter))
+    return pd.Series(parse_numbers(cells, where, table_marks, delimiter))
 
 
 def as_text(cells: Sequence[str]) -> pd.Series:
@@ -87,7 +87,7 @@ def as_text(cells: Sequence[str]) -> pd.Series:
     return pd.Series([cell or None for cell in cells], dtype=object).infer_objects()
 
 
-def _numbers(cells: Sequence[str], where: str, table_marks: set[str], delimiter: str) -> np.ndarray:
+def parse_numbers(cells: Sequence[str], where: str, table_marks: set[str], delimiter: str) -> np.ndarray:
     matches = [_match(cell) for cell in cells]
     doubtful = [match for match in matches if match and _reads_either_way(match)]
     decimal = _decimal_mark(doubtful, cells, where, table_marks, delimiter) if doubtful else ""

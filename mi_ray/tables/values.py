@@ -23,7 +23,7 @@ def as_matrix(values: Any, name: str) -> np.ndarray:
 
 def as_columns(values: Any, name: str) -> tuple[np.ndarray, dict[int, str]]:
     """As `as_matrix`, but text columns become class numbers. Also returns their names by position."""
-    table = _as_table(values, name)
+    table = as_table(values, name)
     text_columns = {}
     if isinstance(table, np.ndarray) and table.dtype.kind in "biuf":
         matrix = _as_floats(table)
@@ -40,7 +40,7 @@ def as_columns(values: Any, name: str) -> tuple[np.ndarray, dict[int, str]]:
 
 def as_labels(values: Any, name: str) -> tuple[np.ndarray, list[str]]:
     """Class numbers (N,) from 0, and the sorted class names. Labels may be numbers, text or one-hot."""
-    table = _as_table(values, name)
+    table = as_table(values, name)
     if table.shape[1] > 1:
         cells = np.asarray(table)
         if not (cells.dtype.kind in "biuf" and np.isin(cells, (0, 1)).all() and (cells.sum(1) == 1).all()):
@@ -73,7 +73,7 @@ def check_same_rows(first: Sized, second: Sized, first_name: str = "x", second_n
         )
 
 
-def _as_table(values: Any, name: str) -> np.ndarray | pd.DataFrame:
+def as_table(values: Any, name: str) -> np.ndarray | pd.DataFrame:
     """Two axes, with the cells as they came."""
     if isinstance(values, pd.Series | pd.Categorical):
         values = pd.DataFrame(values)

@@ -10,18 +10,12 @@ import numpy as np
 from mi_ray.config.data import DataConfig
 from mi_ray.data.cache.building import cached, file_stamps
 from mi_ray.data.cache.entry import ImageWriter
-from mi_ray.data.imageset import SPLITS, ImageSet
+from mi_ray.data.imageset import ImageSet
 from mi_ray.data.readers.decoding import Stream, decode
 from mi_ray.data.readers.labels import MAX_CLASSES, Labels, a_few, clean_name
-from mi_ray.data.splits import FRACTIONS, stratified_split
+from mi_ray.data.splits import complete_splits
 from mi_ray.errors import InputError
 
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-_VALIDATION_SHARE, _MOST_VALIDATION = 0.1, 50_000
 log = logging.getLogger("mi_ray")
 
 
@@ -88,7 +82,7 @@ def assemble(
 
     _, originals = np.unique(writer.digests, return_inverse=True)  # equal for exact duplicates
     main = next(iter(labels.values()), None)
-    splits, how = _make_splits(given, originals, main, seed)
+    splits, how = complete_splits(given, list(labels.values()), seed, None, originals)
     if not all(map(len, splits.values())):
         raise InputError(
             f"{listing.stream.where} has {len(kept):,} image(s), {len(np.unique(originals)):,} distinct: "
@@ -103,31 +97,6 @@ def assemble(
     kinds = f"{len(next(iter(classes.values()))):,} classes" if classes else "no labels"
     source = clean_name(f"{listing.title} ({len(kept):,} images, {kinds}; {how})")
     return ImageSet(writer.finish(), labels, classes, splits, source, notes=tuple(notes))
-
-
-def _make_splits(
-    given: np.ndarray, originals: np.ndarray, labels: np.ndarray | None, seed: int
-) -> tuple[dict[str, np.ndarray], str]:
-    """Keeps the user's splits, and cuts the missing ones from the training images."""
-    rng = np.random.default_rng(seed)
-    train, *held_out = (rng.permutation(np.flatnonzero(given == name)) for name in SPLITS)
-    held_out = [rows for rows in held_out if len(rows)]
-    if len(held_out) == 2:
-        return dict(zip(SPLITS, [train, *held_out], strict=True)), "its own splits"
-
-    # Duplicates move together: a copy of a training image would be a leak in a held-out split.
-    _, firsts, group = np.unique(originals[train], return_index=True, return_inverse=True)
-    order = np.argsort(firsts)  # by row, not by hash, so that the split is the same at any size
-    share = min(_VALIDATION_SHARE, _MOST_VALIDATION / max(len(firsts), 1))
-    fractions = (1 - share, share) if held_out else FRACTIONS
-    parts = stratified_split(
-        None if labels is None else labels[train[firsts[order]]], len(firsts), fractions, seed
-    )
-    cut = [train[np.isin(group, order[part])] for part in parts]
-    how = "split at random, 70:10:20"
-    if held_out:
-        how = f"tested on its {given[held_out[0][0]]} split, validation cut from train"
-    return dict(zip(SPLITS, cut + held_out, strict=True)), how
 
 
 def _class_notes(task: str, numbers: np.ndarray, names: list[str], train: np.ndarray) -> list[str]:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mi_ray.config.data import DataConfig
-from mi_ray.data.imageset import SPLITS, ImageSet
-from mi_ray.data.readers.assembly import SPLIT_NAMES, Listing, open_listed
+from mi_ray.data.imageset import SPLIT_NAMES, SPLITS, ImageSet
+from mi_ray.data.readers.assembly import Listing, open_listed
 from mi_ray.data.readers.decoding import file_stream
 from mi_ray.data.readers.labels import ONLY_TASK, a_few, clean_name, from_names
 from mi_ray.errors import InputError

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mi_ray.data.imageset import LabelKind, is_labelled, kind_of
 from mi_ray.errors import InputError
 
 MAX_CLASSES = 100_000
@@ -17,8 +18,17 @@ ONLY_TASK = "label"
 
 @dataclass(frozen=True)
 class Labels:
-    numbers: np.ndarray  # int64 (N,)
-    names: list[str]
+    numbers: np.ndarray  # in the form of its LabelKind
+    names: list[str]  # of the classes, or of the yes/no labels; [] for a measurement
+    notes: tuple[str, ...] = ()  # how doubtful labels were read
+
+    @property
+    def kind(self) -> LabelKind:
+        return kind_of(self.numbers)
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return is_labelled(self.numbers)
 
 
 def clean_name(name: str) -> str:
@@ -31,13 +41,14 @@ def a_few(names: Iterable[str]) -> str:
     return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
-def from_names(values: Sequence[str], first: Sequence[str] = ()) -> Labels:
+def from_names(values: Sequence[str | None], first: Sequence[str] = ()) -> Labels:
     """Numbers the classes in `first` in that order, then the others sorted: by value if all are integers."""
-    others = sorted(set(values) - set(first))
+    others = sorted({value for value in values if value is not None} - set(first))
     if all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in others):
         others.sort(key=int)
     number_of = {name: number for number, name in enumerate([*first, *others])}
-    return Labels(np.array([number_of[value] for value in values], np.int64), list(number_of))
+    numbers = [-1 if value is None else number_of[value] for value in values]
+    return Labels(np.array(numbers, np.int64), list(number_of))
 
 
 def class_names(classes: Iterable[object]) -> list[str]:

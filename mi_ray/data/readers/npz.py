@@ -11,8 +11,8 @@ from typing import IO
 
 import numpy as np
 
-from mi_ray.data.imageset import SPLITS
-from mi_ray.data.readers.assembly import SPLIT_NAMES, Listing
+from mi_ray.data.imageset import SPLIT_NAMES, SPLITS
+from mi_ray.data.readers.assembly import Listing
 from mi_ray.data.readers.decoding import Stream
 from mi_ray.data.readers.folders import files_named
 from mi_ray.data.readers.labels import ONLY_TASK, a_few, class_names, from_names, label_names

@@ -5,7 +5,8 @@ import re
 import unicodedata
 from pathlib import Path
 
-from mi_ray.data.readers.assembly import SPLIT_NAMES, Listing
+from mi_ray.data.imageset import SPLIT_NAMES
+from mi_ray.data.readers.assembly import Listing
 from mi_ray.data.readers.decoding import file_stream
 from mi_ray.data.readers.folders import IMAGE_SUFFIXES
 from mi_ray.data.readers.labels import ONLY_TASK, Labels, a_few, clean_name, from_names

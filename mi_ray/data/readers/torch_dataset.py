@@ -11,9 +11,9 @@ from PIL import Image
 from mi_ray.config.data import DataConfig
 from mi_ray.data.cache.building import cached_by_content
 from mi_ray.data.cache.entry import ImageWriter
-from mi_ray.data.imageset import SPLITS, ImageSet
+from mi_ray.data.imageset import SPLIT_NAMES, SPLITS, ImageSet
 from mi_ray.data.opening import select
-from mi_ray.data.readers.assembly import SPLIT_NAMES, Listing, assemble, check_classes
+from mi_ray.data.readers.assembly import Listing, assemble, check_classes
 from mi_ray.data.readers.decoding import Stream, decode
 from mi_ray.data.readers.labels import ONLY_TASK, Labels, a_few, class_names, from_names, label_names
 from mi_ray.data.readers.pixels import Picture
