@@ -101,7 +101,7 @@ def _evaluate(
     if config.mask.entropy_from == "evaluated":
         entropies = bit_entropies(encoded.codes)
     rows = masking_rows(game, encoded, entropies, config, partial(context.progress, f"masking {name}"))
-    if data.labels and config.critic.sets in ("all", "training" if is_familiar else "all"):
+    if data.has_classes and config.critic.sets in ("all", "training" if is_familiar else "all"):
         labels = data.labels[data.tasks[0]][chosen]
         try:
             for row in (row for row in rows if row["mask_fraction"] in (0, QUARTER)):

@@ -44,6 +44,7 @@ class DataFacts:
     largest_class: dict[str, int]  # task -> training images in its largest class; the main task is first
     n_classes: int = 0  # of the main task, among the training items
     sizes: dict[str, int] = field(default_factory=dict)  # split -> items
+    not_classes: tuple[str, ...] = ()  # the tasks whose labels are measurements, or several an image
 
 
 class TrialConfig(Section):

@@ -22,6 +22,7 @@ DATA_SOURCES = {
     "prepared": "mi_ray.data.cache.building:open_prepared",
 }
 GENERATED = ("cdp", "photos", "digits", "noise")
+FOLDER = "folder"  # in `data.group` and `data.labels`: the name of the folder that holds each image
 
 
 def data_keys(value: Any) -> dict[str, Any]:
@@ -55,7 +56,20 @@ class DataConfig(Section):
         "yes/no labels) or `auto`.",
     )
     group: Annotated[str, AS_TEXT] | None = Field(
-        None, description="The column or array that names each image's patient, slide or video."
+        None, description="The column or array that names each image's patient, slide or video; or `folder`."
+    )
+    image_folder: Annotated[str, AS_TEXT] | None = Field(
+        None, description="Where a table's images are, relative to it. Unset: beside it, at any depth."
+    )
+    bands: Annotated[tuple[Annotated[int, Field(ge=0)], ...], LISTED] | None = Field(
+        None,
+        min_length=1,
+        max_length=3,
+        description="The bands, from 0, to show as red, green and blue; or one.",
+    )
+    levels: Annotated[tuple[float, float], LISTED] | None = Field(
+        None,
+        description="The values that are black and white in images that are not 8-bit. Unset: from the set.",
     )
     limit: int | None = Field(None, ge=2, description="Keep at most this many images of each split.")
     skip_bad: bool = Field(False, description="Skip and count unreadable images, instead of refusing them.")
@@ -83,4 +97,6 @@ class DataConfig(Section):
             raise ValueError(
                 f"{self.name!r} is generated and reads no path. Set name=images to read that path"
             )
+        if self.levels and self.levels[0] >= self.levels[1]:
+            raise ValueError("data.levels is black, then white: the first must be the smaller")
         return self

@@ -49,6 +49,14 @@ class ImageSet:
         return kind_of(self.labels[task])
 
     @property
+    def has_classes(self) -> bool:
+        """Whether the main task gives a class to every image in a split."""
+        main = next(iter(self.labels.values()), None)
+        if main is None or kind_of(main) != "class":
+            return False
+        return all((main[rows] >= 0).all() for rows in self.splits.values())
+
+    @property
     def side(self) -> int:
         return int(self.images.shape[1])
 

@@ -7,7 +7,7 @@ import numpy as np
 from mi_ray.config.data import DATA_SOURCES, DataConfig
 from mi_ray.data.cache.entry import fingerprint
 from mi_ray.data.imageset import ImageSet
-from mi_ray.data.splits import stratified_split
+from mi_ray.data.splits import strata, stratified_split
 from mi_ray.errors import InputError
 from mi_ray.plugins import resolve
 
@@ -19,6 +19,8 @@ def open_images(config: DataConfig) -> ImageSet:
 
 def select(data: ImageSet, config: DataConfig) -> ImageSet:
     """Applies `classes` and `limit`. No image is copied: the splits just name fewer rows."""
+    if config.group is not None and data.groups is None:
+        raise InputError(f"data.group is set, but {data.source} has no groups. Give a table that names them.")
     chosen = data
     if config.classes is not None:
         chosen = _keep_classes(chosen, sorted(set(config.classes)))
@@ -28,10 +30,12 @@ def select(data: ImageSet, config: DataConfig) -> ImageSet:
 
 
 def _keep_classes(data: ImageSet, kept: list[int]) -> ImageSet:
-    """Renumbers the kept classes from 0. The other rows are in no split, and have the label -1."""
+    """Renumbers the kept classes from 0. The other classes' rows are in no split, and have the label -1."""
     if not data.labels:
         raise InputError(f"data.classes is set, but there are no labels in {data.source}. Leave it unset.")
     task = data.tasks[0]
+    if data.kind(task) != "class":
+        raise InputError(f"data.classes is set, but {task!r} has no classes: its kind is {data.kind(task)}.")
     names = data.classes[task]
     if not kept or kept[-1] >= len(names):
         raise InputError(
@@ -40,12 +44,13 @@ def _keep_classes(data: ImageSet, kept: list[int]) -> ImageSet:
         )
     if len(kept) == len(names):
         return data
-    numbers = np.full(len(names), -1, np.int64)
+    numbers = np.full(len(names) + 1, -1, np.int64)  # the last is for the unlabelled
     numbers[kept] = np.arange(len(kept))
     labels = numbers[data.labels[task]]
-    splits = {name: rows[labels[rows] >= 0] for name, rows in data.splits.items()}
+    stays = (labels >= 0) | (data.labels[task] < 0)
+    splits = {name: rows[stays[rows]] for name, rows in data.splits.items()}
     for name, rows in splits.items():
-        if not len(rows):
+        if not (labels[rows] >= 0).any():
             raise InputError(
                 f"data.classes={kept} leaves no image in the {name} split of {data.source}. "
                 "Keep more classes, or use more images."
@@ -66,6 +71,6 @@ def _keep_at_most(data: ImageSet, limit: int, seed: int) -> ImageSet:
         return data
     splits = dict(data.splits)
     for name, rows in too_long.items():
-        labels = data.labels[data.tasks[0]][rows] if data.labels else None
+        labels = strata(data.labels[data.tasks[0]][rows]) if data.labels else None
         splits[name] = rows[stratified_split(labels, len(rows), (limit, len(rows) - limit), seed)[0]]
     return replace(data, splits=splits, source=f"{data.source}; at most {limit:,} images of each split")

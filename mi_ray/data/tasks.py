@@ -14,29 +14,11 @@ from mi_ray.data.imageset import SPLIT_NAMES
 from mi_ray.data.readers.labels import ONLY_TASK, Labels, clean_name, from_names
 from mi_ray.errors import InputError
 from mi_ray.tables import cells as text_cells
-from mi_ray.tables.identifiers import is_label_name, name_words
+from mi_ray.tables.identifiers import is_label_name, is_quantity_name
 from mi_ray.tables.values import as_table
 
 _WHOLE = re.compile(r"([+-]?[0-9]+)([.,]0{1,2})?")  # pandas writes 1.0 for 1 once a column has had a gap
 _UNLABELLED_MARKS = (-1, -9, -99, -100, -999, -9999)  # -100 is torch's ignore_index
-_QUANTITIES = {
-    *(
-        "age",
-        "weight",
-        "height",
-        "length",
-        "width",
-        "depth",
-        "area",
-        "mass",
-        "size",
-        "count",
-        "score",
-        "year",
-    ),
-    *("years", "months", "days", "price", "angle", "temperature", "distance", "duration", "dose", "bmi"),
-    *("boneage", "speed", "percent", "kg", "cm", "mm"),
-}
 _FEW_FRACTIONS, _FEW_WHOLE = 10, 20  # distinct values that are taken for classes without a doubt
 _YES_NO = {"1": 1, "true": 1, "yes": 1, "y": 1, "0": 0, "false": 0, "no": 0, "n": 0, "-1": -1}
 log = logging.getLogger("mi_ray")
@@ -65,7 +47,9 @@ def read_labels(
     if table.shape[1] > 1:
         return _from_matrix(table, name, kind, classes)
     column = table.iloc[:, 0]
-    if column.dtype.kind == "O" and any(isinstance(cell, list | tuple | set | np.ndarray) for cell in column):
+    if column.dtype.kind == "O" and any(
+        isinstance(cell, list | tuple | set | dict | np.ndarray) for cell in column
+    ):
         return _from_lists(column.tolist(), name, kind, classes)
     codes, texts = _distinct(column)
     if kind == "multi" or (kind == "auto" and _holds_tags(texts)):
@@ -195,7 +179,7 @@ def _without_marks(values: np.ndarray, counts: np.ndarray, name: str) -> tuple[n
 
 def _kind_of_numbers(values: np.ndarray, counts: np.ndarray, name: str) -> tuple[str, tuple[str, ...]]:
     distinct, rows = np.unique(values[~np.isnan(values)]), counts[~np.isnan(values)].sum()
-    is_whole, is_quantity = (distinct % 1 == 0).all(), not _QUANTITIES.isdisjoint(name_words(name))
+    is_whole, is_quantity = (distinct % 1 == 0).all(), is_quantity_name(name)
     if not is_whole and len(distinct) > _FEW_FRACTIONS:
         return "measurement", ()
     if is_whole and len(distinct) <= (_FEW_FRACTIONS if is_quantity else _FEW_WHOLE):
@@ -203,7 +187,11 @@ def _kind_of_numbers(values: np.ndarray, counts: np.ndarray, name: str) -> tuple
     is_numbering = is_whole and distinct[0] in (0, 1) and len(distinct) > 0.8 * distinct[-1]
     if is_numbering and is_label_name(name) and not is_quantity:
         return "class", ()
-    is_measured = is_whole and ((is_quantity and not is_label_name(name)) or len(distinct) > 0.9 * rows)
+    is_measured = (
+        is_whole
+        and len(distinct) > _FEW_WHOLE
+        and ((is_quantity and not is_label_name(name)) or (len(distinct) > 0.9 * rows and not is_numbering))
+    )
     kind, other = ("measurement", "class") if is_measured else ("class", "measurement")
     reading = "a measurement" if is_measured else "classes"
     return kind, (
@@ -256,7 +244,11 @@ def _from_lists(rows: list[Any], name: str, kind: str, classes: Sequence[str] | 
     """Each cell is a list: of yes/no answers, or of the tags or class numbers that apply."""
     lists = [list(row) if isinstance(row, list | tuple | set | np.ndarray) else None for row in rows]
     lengths = {len(row) for row in lists if row is not None}
-    cells = {cell for row in lists for cell in row or ()}
+    cells = {cell if np.isscalar(cell) else 0.5 for row in lists for cell in row or ()}
+    if not lengths or (
+        lengths != {1} and any(isinstance(cell, float | np.floating) and cell % 1 for cell in cells)
+    ):
+        raise InputError(f"{name!r} holds neither labels nor lists of tags. Give one of those for each row.")
     if lengths == {1} or (len(lengths) == 1 and cells and cells <= {0, 1, -1}):
         gap = [None] * lengths.pop()
         return read_labels(pd.DataFrame([row or gap for row in lists]), name, kind, classes)

@@ -36,6 +36,10 @@ class Mosaics(Exemplars):
     ) -> None:
         if not images.labels:
             raise InputError(f"data.images needs labels, but there are none in {images.source}.")
+        if not images.has_classes:
+            raise InputError(
+                f"data.images needs a class for every image; {images.source} has not. Use other images."
+            )
         tiles, rows = grey_images(images, tile_size(config.tiles, *config.size))
         super().__init__(
             tiles.to(device), images.labels[images.tasks[0]][rows], config.sources, images.source

@@ -60,6 +60,21 @@ def _text_model_revision(section: KnownMIConfig) -> str | None:
     return on_hub(str(section.text_model)).revision if uses_hub else None
 
 
+def _facts_of(data: ImageSet) -> DataFacts:
+    train, not_classes = (
+        data.splits["train"],
+        tuple(task for task in data.tasks if data.kind(task) != "class"),
+    )
+    counts = {
+        task: np.zeros(1, int) if task in not_classes else np.bincount(labels[train][labels[train] >= 0])
+        for task, labels in data.labels.items()
+    }
+    largest = {task: int(of_task.max(initial=0)) for task, of_task in counts.items()}
+    n_classes = int(np.count_nonzero(next(iter(counts.values()), 0)))
+    sizes = {split: len(rows) for split, rows in data.splits.items()}
+    return DataFacts(data.side, len(train), largest, n_classes, sizes, not_classes)
+
+
 class Inputs:
     """Opens each distinct input once, however many trials use it."""
 
@@ -83,12 +98,7 @@ class Inputs:
     def images(self, config: DataConfig) -> ImageSet:
         if config not in self._images:
             data = open_images(config)
-            train = data.splits["train"]
-            counts = {task: np.bincount(labels[train]) for task, labels in data.labels.items()}
-            largest = {task: int(of_task.max()) for task, of_task in counts.items()}
-            n_classes = int(np.count_nonzero(next(iter(counts.values()), 0)))
-            sizes = {split: len(rows) for split, rows in data.splits.items()}
-            self._images[config] = data, DataFacts(data.side, len(train), largest, n_classes, sizes)
+            self._images[config] = data, _facts_of(data)
             self.stamps[Path(data.folder)] = stamps(Path(data.folder))
         return self._images[config][0]
 

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_UNNAMED = re.compile(r"|#|unnamed( \d+)*|column 1|(index )?level \d+|index|idx|row( (id|no|number|index))?")
+_UNNAMED = re.compile(
+    r"|#|unnamed( \d+)*|column \d+|(index )?level \d+|index|idx|row( (id|no|number|index))?"
+)
 _ID_WORDS = {"id", "ids", "uid", "uuid", "guid", "idx", "index", "no", "nr", "serial", "key", "#"}
 _GROUP_WORDS = {
     *("patient", "subject", "participant", "person", "donor", "case", "user", "speaker", "individual"),
@@ -18,6 +20,24 @@ _GROUP_WORDS = {
 _LABEL_WORDS = {
     *("label", "labels", "class", "classes", "subclass", "superclass", "target", "y", "category", "type"),
     *("species", "genus", "breed", "fine", "coarse", "synset", "wnid", "kind", "diagnosis", "digit"),
+}
+_QUANTITIES = {
+    *(
+        "age",
+        "weight",
+        "height",
+        "length",
+        "width",
+        "depth",
+        "area",
+        "mass",
+        "size",
+        "count",
+        "score",
+        "year",
+    ),
+    *("years", "months", "days", "price", "angle", "temperature", "distance", "duration", "dose", "bmi"),
+    *("boneage", "speed", "percent", "kg", "cm", "mm"),
 }
 _CODE = re.compile(r"\S*\d\S*")  # P003, TCGA-A1-A0SB, 9f86d0
 _FEWEST_GROUPS, _MANY_GROUPS = 6, 20
@@ -33,6 +53,11 @@ def name_words(name: object) -> list[str]:
 def is_label_name(name: object) -> bool:
     """Whether a column's name says that it holds classes, as `fine_label` and `category_id` do."""
     return not _LABEL_WORDS.isdisjoint(name_words(name))
+
+
+def is_quantity_name(name: object) -> bool:
+    """Whether a column's name says that it holds a measurement, as `age` and `weight_kg` do."""
+    return not _QUANTITIES.isdisjoint(words := name_words(name)) and words[-1] not in _ID_WORDS
 
 
 def is_group_name(name: object) -> bool:
@@ -70,7 +95,7 @@ def is_identifier(name: object, values: Iterable[Any]) -> bool:
     is_named = is_unnamed or (words[-1] in _ID_WORDS and not is_label_name(name))
     if distinct > 0.9 * len(cells) and (is_named or (whole is None and len(cells) >= 10)):
         return True
-    if whole is None:
+    if whole is None or is_quantity_name(name):
         return False
     if distinct == len(cells):
         return len(cells) ** 2 / (2 * (np.ptp(whole) + 1)) > _TIES_EXPECTED
@@ -106,7 +131,7 @@ def looks_like_group(name: object, values: Iterable[Any], labels: Iterable[Any] 
         return False
     if is_group_name(name):
         return True
-    if is_label_name(name) or distinct < _MANY_GROUPS or is_identifier(name, cells):
+    if is_label_name(name) or is_quantity_name(name) or distinct < _MANY_GROUPS or is_identifier(name, cells):
         return False
     if words[-1:] == ["id"]:
         return True

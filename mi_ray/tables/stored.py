@@ -52,6 +52,11 @@ def read_parquet(path: Path, as_text: bool) -> pd.DataFrame:
         frame = pd.read_parquet(path)
     except Exception as error:  # pyarrow has many
         raise InputError(f"{path} is not a readable Parquet file ({error}). Save it again.") from None
+    return tidy_frame(frame, path, as_text)
+
+
+def tidy_frame(frame: pd.DataFrame, path: Path, as_text: bool) -> pd.DataFrame:
+    """A typed table as the text formats give it. Cells that hold lists stay as they are."""
     is_row_count = frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index)
     frame = frame.reset_index(drop=is_row_count, allow_duplicates=True)
     frame.columns = [trimmed(str(name)) for name in frame.columns]
@@ -60,6 +65,8 @@ def read_parquet(path: Path, as_text: bool) -> pd.DataFrame:
     frame = frame.drop(columns="Unnamed: 0", errors="ignore")
     for name in frame.columns:
         kind = pd.api.types.infer_dtype(frame[name])
+        if kind.startswith("mixed") and frame[name].map(pd.api.types.is_list_like).any():
+            continue
         if as_text or kind in ("string", "decimal"):
             text = [trimmed(str(cell)) for cell in frame[name].astype(object).where(frame[name].notna(), "")]
             where = f"{path}, column {name!r}"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mi_ray.data.imageset import SPLITS, ImageSet
+from mi_ray.data.imageset import SPLITS, ImageSet, kind_of
 
 IMAGES, ROWS, META = "images.npy", "rows.npz", "meta.json"
 DIGEST_BYTES = 16
@@ -76,11 +76,12 @@ class ImageWriter:
 
 
 def fingerprint(pixels: str, data: ImageSet) -> str:
-    """Hashes labels, their names and splits, together with a hash that stands for the pixels."""
+    """Hashes labels, their names, splits and groups, together with a hash that stands for the pixels."""
     arrays = [*data.labels.values(), *(data.splits[name] for name in SPLITS)]
+    arrays += [] if data.groups is None else [data.groups]
     hasher = hashlib.sha256(json.dumps([pixels, data.classes, [len(array) for array in arrays]]).encode())
     for array in arrays:
-        hasher.update(array.astype("<i8").tobytes())
+        hasher.update(array.astype("<f8" if array.dtype.kind == "f" else "<i8").tobytes())
     return hasher.hexdigest()[:20]
 
 
@@ -98,7 +99,9 @@ def write_entry(writer: ImageWriter, data: ImageSet) -> None:
     """Completes the folder that holds the writer's images."""
     folder = writer.path.parent
     arrays = {f"labels_{index}": labels for index, labels in enumerate(data.labels.values())} | data.splits
-    np.savez(folder / ROWS, **{name: rows.astype(np.int64) for name, rows in arrays.items()})  # type: ignore[arg-type]
+    arrays |= {} if data.groups is None else {"groups": data.groups}
+    forms = {"class": np.int64, "measurement": np.float64, "multi": np.int8}
+    np.savez(folder / ROWS, **{name: rows.astype(forms[kind_of(rows)]) for name, rows in arrays.items()})  # type: ignore[arg-type]
     pixels = hashlib.sha256(writer.digests.tobytes()).hexdigest()
     meta = {
         "classes": {task: data.classes[task] for task in data.labels},
@@ -126,6 +129,7 @@ def read_entry(folder: Path) -> ImageSet:
                 notes=tuple(meta["notes"]),
                 fingerprint=meta["fingerprint"],
                 folder=str(folder),
+                groups=rows.get("groups"),
             )
         found = (_checksum(folder / IMAGES), fingerprint(meta["pixels"], data))
         if found != (meta["checksum"], data.fingerprint):

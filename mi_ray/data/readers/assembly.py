@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,10 @@ import numpy as np
 from mi_ray.config.data import DataConfig
 from mi_ray.data.cache.building import cached, file_stamps
 from mi_ray.data.cache.entry import ImageWriter
-from mi_ray.data.imageset import ImageSet
+from mi_ray.data.imageset import SPLITS, ImageSet
 from mi_ray.data.readers.decoding import Stream, decode
 from mi_ray.data.readers.labels import MAX_CLASSES, Labels, a_few, clean_name
-from mi_ray.data.splits import complete_splits
+from mi_ray.data.splits import complete_splits, cut_groups
 from mi_ray.errors import InputError
 
 log = logging.getLogger("mi_ray")
@@ -28,6 +29,7 @@ class Listing:
     given: list[str]  # each image's split, as the user has it; all "train" if there is none
     title: str
     notes: list[str] = field(default_factory=list)
+    groups: np.ndarray | None = None
 
 
 def open_listed(
@@ -41,7 +43,20 @@ def open_listed(
         return assemble(listing, *decode(listing.stream, config, writer), config.seed, writer)
 
     settings = [str(config.path), config.size, config.crop, config.skip_bad, config.seed]
-    return cached(config.name, [file_stamps(files), settings, key], build)
+    settings += [config.labels, config.label_kind, config.group, config.bands, config.levels]
+    return with_notes_told(cached(config.name, [file_stamps(files), settings, key], build))
+
+
+def with_notes_told(data: ImageSet) -> ImageSet:
+    """Warns once a process, also of a set that an earlier run prepared."""
+    _tell(data.folder, data.source.rpartition(" (")[0], data.notes)
+    return data
+
+
+@cache
+def _tell(_entry: str, title: str, notes: tuple[str, ...]) -> None:
+    for note in notes:
+        log.warning("%s: %s", title, note)
 
 
 def check_classes(listing: Listing) -> None:
@@ -55,9 +70,11 @@ def check_classes(listing: Listing) -> None:
                 f"{where}: {task!r} has {len(labels.names):,} classes; the limit is {MAX_CLASSES:,}. "
                 "Merge classes, or use a part of them."
             )
-    for labels in list(listing.tasks.values())[:1]:
-        trained, held_out = np.unique(labels.numbers[is_train]), np.unique(labels.numbers[~is_train])
-        if len(held_out) and not np.isin(held_out, trained).any():
+    for labels in [main for main in list(listing.tasks.values())[:1] if main.kind == "class"]:
+        trained, held_out = (
+            np.unique(labels.numbers[rows & labels.labelled]) for rows in (is_train, ~is_train)
+        )
+        if len(trained) and len(held_out) and not np.isin(held_out, trained).any():
             raise InputError(
                 f"{where}: the training classes ({a_few(labels.names[n] for n in trained)}) and the held-out "
                 f"ones ({a_few(labels.names[n] for n in held_out)}) have none in common. Name them alike."
@@ -70,42 +87,95 @@ def assemble(
     """The set of the images that `writer` holds: those of `listing`, less the `skipped` positions."""
     kept = np.delete(np.arange(len(listing.given)), skipped)
     given, notes = np.array(listing.given)[kept], [*listing.notes, *notes]
-    labels, classes = {}, {}
-    for task, listed in listing.tasks.items():
-        used, labels[task] = np.unique(listed.numbers[kept], return_inverse=True)
-        classes[task] = [listed.names[number] for number in used]
-        if empty := sorted(set(listed.names) - set(classes[task])):
-            notes.append(f"Classes without an image were left out, and the rest renumbered: {a_few(empty)}.")
-    if labels and all(len(names) == 1 for names in classes.values()):
-        notes.append("All images have the same label, so they count as unlabelled.")
-        labels, classes = {}, {}
+    tasks = _kept_tasks(listing.tasks, kept, given, notes)
+    labels = {task: each.numbers for task, each in tasks.items()}
+    groups = None if listing.groups is None else np.unique(listing.groups[kept], return_inverse=True)[1]
+    used = _without_unlabelled_splits(given, tasks, notes)
 
     _, originals = np.unique(writer.digests, return_inverse=True)  # equal for exact duplicates
-    main = next(iter(labels.values()), None)
-    splits, how = complete_splits(given, list(labels.values()), seed, None, originals)
-    if not all(map(len, splits.values())):
+    splits, how = complete_splits(used, list(labels.values()), seed, groups, originals)
+    main = next(iter(tasks.values()), None)
+    scored = np.ones(len(kept), bool) if main is None else main.labelled
+    if not all(scored[rows].any() for rows in splits.values()):
+        count = f"{scored.sum():,} {'' if scored.all() else 'labelled '}image(s)"
+        units, what = (originals, "distinct") if groups is None else (groups, "group(s)")
         raise InputError(
-            f"{listing.stream.where} has {len(kept):,} image(s), {len(np.unique(originals)):,} distinct: "
+            f"{listing.stream.where} has {count}, {len(np.unique(units[scored])):,} {what}: "
             "too few to give the train, validation and test splits one each. Add images."
         )
-    notes += _duplicate_notes(originals, splits, main)
-    for task, numbers in labels.items():
-        notes += _class_notes(task, numbers, classes[task], splits["train"])
+    for task in [
+        task for task in tasks if not all(tasks[task].labelled[rows].any() for rows in splits.values())
+    ]:
+        notes.append(f"{task!r} is not used as a task: one of the splits has no label for it.")
+        del tasks[task], labels[task]
+    notes += [] if groups is None else cut_groups(groups, splits)
+    notes += _duplicate_notes(originals, splits, main.numbers if main and main.kind == "class" else None)
+    for task, each in tasks.items():
+        notes += _task_notes(task, each, splits["train"])
     notes = [clean_name(note) for note in notes]
-    for note in notes:
-        log.warning("%s: %s", listing.title, note)
-    kinds = f"{len(next(iter(classes.values()))):,} classes" if classes else "no labels"
-    source = clean_name(f"{listing.title} ({len(kept):,} images, {kinds}; {how})")
-    return ImageSet(writer.finish(), labels, classes, splits, source, notes=tuple(notes))
+    source = clean_name(f"{listing.title} ({len(kept):,} images, {_in_words(main)}; {how})")
+    classes = {task: each.names for task, each in tasks.items()}
+    return ImageSet(writer.finish(), labels, classes, splits, source, notes=tuple(notes), groups=groups)
 
 
-def _class_notes(task: str, numbers: np.ndarray, names: list[str], train: np.ndarray) -> list[str]:
+def _kept_tasks(
+    listed: dict[str, Labels], kept: np.ndarray, given: np.ndarray, notes: list[str]
+) -> dict[str, Labels]:
+    tasks = {}
+    for task, labels in listed.items():
+        numbers, names = labels.numbers[kept], labels.names
+        if labels.kind == "class":
+            used = np.unique(numbers[numbers >= 0])
+            numbers, names = (
+                np.where(numbers < 0, -1, np.searchsorted(used, numbers)),
+                [names[n] for n in used],
+            )
+            if len(used) and (empty := sorted(set(labels.names) - set(names))):
+                notes.append(
+                    f"Classes without an image were left out, and the rest renumbered: {a_few(empty)}."
+                )
+        tasks[task] = replace(labels, numbers=numbers, names=names)
+    known = [labels.numbers[labels.labelled] for labels in tasks.values()]
+    if not any(map(len, known)):
+        return {}
+    if not any(labels.labelled[given == "train"].any() for labels in tasks.values()):
+        notes.append("The training images have no labels, so all images count as unlabelled.")
+    elif all((values == values[:1]).all() for values in known):
+        notes.append("All images have the same label, so they count as unlabelled.")
+    else:
+        return tasks
+    return {}
+
+
+def _without_unlabelled_splits(given: np.ndarray, tasks: dict[str, Labels], notes: list[str]) -> np.ndarray:
+    """A contest's test images have no labels. They cannot be scored, and are not meant for training."""
+    for main in list(tasks.values())[:1]:
+        for split in SPLITS[1:]:
+            if (rows := given == split).any() and not main.labelled[rows].any():
+                notes.append(f"The {split} images have no labels, so they were left out.")
+                given = np.where(rows, "", given)
+    return given
+
+
+def _in_words(main: Labels | None) -> str:
+    if main is None:
+        return "no labels"
+    kinds = {"class": f"{len(main.names):,} classes", "multi": f"{len(main.names):,} yes/no labels"}
+    return kinds.get(main.kind, "a measurement")
+
+
+def _task_notes(task: str, labels: Labels, train: np.ndarray) -> list[str]:
+    notes, known = list(labels.notes), labels.numbers[labels.labelled]
+    if missing := len(labels.numbers) - len(known):
+        notes.append(f"{missing:,} image(s) have no label in {task!r}: they can train, and are not scored.")
+    if labels.kind != "class":
+        return notes
     causes = {
-        "one image only (a typing error?)": np.flatnonzero(np.bincount(numbers) == 1),
-        "no training image, so no probe can learn them": np.setdiff1d(numbers, numbers[train]),
+        "one image only (a typing error?)": np.flatnonzero(np.bincount(known) == 1),
+        "no training image, so no probe can learn them": np.setdiff1d(known, labels.numbers[train]),
     }
-    return [
-        f"These classes of {task!r} have {cause}: {a_few(names[number] for number in found)}."
+    return notes + [
+        f"These classes of {task!r} have {cause}: {a_few(labels.names[number] for number in found)}."
         for cause, found in causes.items()
         if len(found)
     ]
@@ -124,6 +194,8 @@ def _duplicate_notes(
                 f"{shared:,} of the {len(splits[second]):,} {second} images are also in the {first} split, "
                 "as the data came. That flatters held-out results."
             )
-    if labels is not None and len(np.unique(originals * (labels.max() + 1) + labels)) > distinct:
-        notes.append("Some copies of one image have different labels.")
+    if labels is not None:
+        copies, known = originals[labels >= 0], labels[labels >= 0]
+        if len(np.unique(copies * (known.max() + 1) + known)) > len(np.unique(copies)):
+            notes.append("Some copies of one image have different labels.")
     return notes

@@ -17,7 +17,7 @@ from PIL import ImageFile
 
 from mi_ray.config.data import DataConfig
 from mi_ray.data.cache.entry import ImageWriter
-from mi_ray.data.readers.pixels import BadImageError, Levels, Picture, shorter_side, to_square
+from mi_ray.data.readers.pixels import BadImageError, BandsError, Levels, Picture, shorter_side, to_square
 from mi_ray.errors import InputError
 
 SMALLEST_SIDE, LARGEST_OWN_SIDE = 8, 224
@@ -44,18 +44,25 @@ def file_stream(paths: list[str], root: str, where: str) -> Stream:
 def decode(stream: Stream, config: DataConfig, writer: ImageWriter) -> tuple[list[int], list[str]]:
     """Writes the images. Returns the positions of those that were skipped, and notes."""
     with _strict_pillow():
-        side, levels = config.size or _own_side(stream), Levels()
+        side = config.size or _own_side(stream)
+        levels = Levels.given(*config.levels) if config.levels else Levels()
         bad = _write(stream, side, config, levels, writer)
         try:
             fitted = levels.fitted()
         except BadImageError as error:
             raise InputError(f"{stream.where} cannot be used: {error}.") from None
-        if fitted.white != levels.white:  # known only once every image has been seen
+        if (fitted.black, fitted.white) != (
+            levels.black,
+            levels.white,
+        ):  # known only once every image has been seen
             bad = _write(stream, side, config, fitted, writer)
     notes = [
-        f"The {kind} images that are not 8-bit were rescaled, with {fitted.white[kind]} as white."
+        f"The {kind} images that are not 8-bit were rescaled, with {fitted.black[kind]:g} as black and "
+        f"{fitted.white[kind]:g} as white. For another scale, set data.levels=BLACK,WHITE."
         for kind in sorted(levels.peaks)
-        if (kind, fitted.white[kind]) not in (("float", 1), ("float", 255), ("integer", 255))
+        if fitted.black[kind]
+        or (kind, fitted.white[kind]) not in (("float", 1), ("float", 255), ("integer", 255))
+        if not levels.is_given
     ]
     if bad:
         notes.append(f"Skipped {len(bad):,} unreadable image(s): {_some(stream, bad)}.")
@@ -76,7 +83,7 @@ def _write(
 ) -> dict[int, str]:
     def convert(picture: Picture) -> Decoded:
         try:
-            return to_square(picture, side, config.crop, levels)
+            return to_square(picture, side, config.crop, levels, config.bands)
         except BadImageError as error:
             return error
 
@@ -87,7 +94,7 @@ def _write(
         for outcomes in chunks:
             for row, outcome in enumerate(outcomes, start=done):
                 if isinstance(outcome, BadImageError):
-                    if not stream.are_files:  # a fault of the whole array or transform, not of one image
+                    if not stream.are_files or isinstance(outcome, BandsError):  # not one file's fault
                         raise InputError(f"{stream.where}: {stream.name(row)} cannot be used: {outcome}.")
                     bad[row] = str(outcome)
             if images := [outcome for outcome in outcomes if isinstance(outcome, np.ndarray)]:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -85,11 +85,7 @@ def list_folder(root: Folder, title: str) -> Listing:
         )
     if unread:
         notes.append(f"Files that cannot be read as images were left out: {unread}.")
-    top = root
-    while len(top.children) == 1 and not top.files:  # as left by unpacking an archive
-        [top] = top.children.values()
-
-    splits = _split_folders(top, notes)
+    splits = split_folders(root, notes)
     found = {split: _classes_in(folder, root, notes) for split, folder in splits.items()}
     names = set(found["train"])
     labelled = len(names) > 1
@@ -116,10 +112,12 @@ def list_folder(root: Folder, title: str) -> Listing:
 
 def open_listing(listing: Listing, config: DataConfig) -> ImageSet:
     """For a listing of files, which is made afresh each time so that added and changed files are noticed."""
-    tasks = [[task, labels.names, labels.numbers.tolist()] for task, labels in listing.tasks.items()]
-    key = hashlib.sha256(
-        json.dumps([tasks, listing.given, listing.title, listing.notes]).encode()
-    ).hexdigest()
+    tasks = [
+        [task, labels.names, labels.notes, labels.numbers.tolist()] for task, labels in listing.tasks.items()
+    ]
+    groups = None if listing.groups is None else listing.groups.tolist()
+    facts = [tasks, listing.given, listing.title, listing.notes, groups]
+    key = hashlib.sha256(json.dumps(facts).encode()).hexdigest()
     return open_listed(map(str, listing.stream.pictures()), config, lambda: listing, key)
 
 
@@ -127,7 +125,13 @@ def _name(folder: Folder, root: Folder) -> str:
     return f"{os.path.relpath(folder.path, os.path.dirname(root.path))}/"
 
 
-def _split_folders(top: Folder, notes: list[str]) -> dict[str, Folder]:
+def folder_names(paths: Iterable[object]) -> list[str]:
+    return [os.path.basename(os.path.dirname(str(path))) for path in paths]
+
+
+def split_folders(top: Folder, notes: list[str]) -> dict[str, Folder]:
+    while len(top.children) == 1 and not top.files:  # as left by unpacking an archive
+        [top] = top.children.values()
     named: dict[str, Folder] = {}
     for name, child in top.children.items():
         if (split := SPLIT_NAMES.get(name.lower())) and named.setdefault(split, child) is not child:

@@ -1,6 +1,7 @@
 """Images in .npz files, read one at a time so that a file may be larger than memory."""
 
 import math
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -11,13 +12,15 @@ from typing import IO
 
 import numpy as np
 
+from mi_ray.config.data import DataConfig
 from mi_ray.data.imageset import SPLIT_NAMES, SPLITS
 from mi_ray.data.readers.assembly import Listing
 from mi_ray.data.readers.decoding import Stream
 from mi_ray.data.readers.folders import files_named
-from mi_ray.data.readers.labels import ONLY_TASK, a_few, class_names, from_names, label_names
+from mi_ray.data.readers.label_arrays import joined_groups, joined_labels
+from mi_ray.data.readers.labels import ONLY_TASK, a_few, class_names
 from mi_ray.data.readers.pixels import MAX_PIXELS
-from mi_ray.errors import InputError
+from mi_ray.errors import InputError, unknown
 
 # Keys of images and labels, and their split: ours, then MedMNIST's and Keras's.
 _LAYOUTS = [
@@ -37,6 +40,7 @@ class _Part:
     shape: tuple[int, ...]
     labels: np.ndarray | None
     classes: list[str] | None
+    groups: np.ndarray | None
 
 
 def find_npz(folder: Path) -> dict[str, Path] | None:
@@ -45,24 +49,25 @@ def find_npz(folder: Path) -> dict[str, Path] | None:
     return {split: files[split] for split in SPLITS if split in files} if "train" in files else None
 
 
-def list_npz(files: dict[str, Path], where: Path, title: str) -> Listing:
-    notes: list[str] = []
-    parts = [part for split, file in files.items() for part in _parts(file, split, notes)]
-    shared = parts[0].classes
-    named = [
-        None if part.labels is None else label_names(part.labels, part.classes or shared, str(part.file))
-        for part in parts
-    ]
-    if named[0] is not None:
-        for part in [part for part, names in zip(parts, named, strict=True) if names is None]:
+def list_npz(files: dict[str, Path], where: Path, title: str, config: DataConfig | None = None) -> Listing:
+    config, notes = config or DataConfig(), list[str]()
+    parts = [part for split, file in files.items() for part in _parts(file, split, config, notes)]
+    tasks = {}
+    if _has_labels(parts[0]):
+        for part in [part for part in parts if not _has_labels(part)]:
             notes.append(
                 f"The {part.split} images in {part.file.name} have no labels, so they were left out."
             )
             parts = [other for other in parts if other is not part]
-    elif any(named):
+        arrays = [part.labels for part in parts if part.labels is not None]
+        classes = [part.classes or parts[0].classes for part in parts]
+        name = config.labels[0] if config.labels else ONLY_TASK
+        if labels := joined_labels(arrays, classes, config.kind_of(0), str(where), name):
+            tasks[name] = labels
+    elif any(map(_has_labels, parts)):
         notes.append("The training images have no labels, so all images count as unlabelled.")
-    values = [name for names in named if names for name in names]
-    tasks = {ONLY_TASK: from_names(values, shared or ())} if named[0] else {}
+    grouped = [part.groups for part in parts if part.groups is not None]
+    groups = joined_groups(grouped, config.group) if config.group else None
     ends = np.cumsum([part.shape[0] for part in parts])
 
     def name(row: int) -> str:
@@ -72,10 +77,45 @@ def list_npz(files: dict[str, Path], where: Path, title: str) -> Listing:
     stream = Stream(
         lambda: (image for part in parts for image in _images(part)), int(ends[-1]), name, str(where)
     )
-    return Listing(stream, tasks, [part.split for part in parts for _ in range(part.shape[0])], title, notes)
+    given = [part.split for part in parts for _ in range(part.shape[0])]
+    return Listing(stream, tasks, given, title, list(dict.fromkeys(notes)), groups)
 
 
-def _parts(file: Path, split: str, notes: list[str]) -> list[_Part]:
+def _has_labels(part: _Part) -> bool:
+    return part.labels is not None and not (part.labels.dtype.kind in "if" and (part.labels == -1).all())
+
+
+def _beside(name: str, split: str, keys: list[str], setting: str, file: Path) -> str:
+    """The array that a setting names: `patient`, or in a file of several splits `train_patient`."""
+    for key in (f"{split}_{name}", f"{name}_{split}", name):
+        if key in keys:
+            return key
+    raise InputError(f"{setting}: {unknown(f'array in {file}', name, keys)}")
+
+
+def _one_a_row(archive: zipfile.ZipFile, key: str, count: int, file: Path) -> np.ndarray:
+    values = _whole(archive, key, file)
+    if values.shape[:1] != (count,):
+        raise InputError(
+            f"{file} has {count:,} images but {key} of shape {values.shape}. Give each image one."
+        )
+    return values
+
+
+def _group_notes(keys: list[str], layout: list[tuple[str, str, str]]) -> list[str]:
+    from mi_ray.tables.identifiers import is_group_name
+
+    others = set(keys) - {key for row in layout for key in row}
+    names = sorted({re.sub("^(train|val|test)_|_(train|val|test)$", "", key) for key in others})
+    return [
+        f"The array {name!r} looks like groups. A group on both sides of a split flatters every result. "
+        f"Set data.group={name} to keep each whole."
+        for name in names
+        if is_group_name(name) or is_group_name(name.removesuffix("s"))
+    ]
+
+
+def _parts(file: Path, split: str, config: DataConfig, notes: list[str]) -> list[_Part]:
     with _archive(file) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist()]
         layout = next((layout for layout in _LAYOUTS if layout[0][0] in keys), None)
@@ -93,16 +133,20 @@ def _parts(file: Path, split: str, notes: list[str]) -> list[_Part]:
                     f"{file}: {key!r} has the shape {shape}. Give (N, H, W, 3), (N, 3, H, W) or (N, H, W), "
                     f"with at least one image, of at most {MAX_PIXELS:,} pixels."
                 )
-            labels = _whole(archive, label_key, file) if label_key in keys else None
-            if labels is not None and labels.shape[:1] != shape[:1]:
-                raise InputError(
-                    f"{file} has {shape[0]:,} images but labels of shape {labels.shape}. Give each one label."
-                )
+            if config.labels:
+                label_key = _beside(config.labels[0], own_split, keys, "data.labels", file)
+            labels = _one_a_row(archive, label_key, shape[0], file) if label_key in keys else None
+            group_key = config.group and _beside(config.group, own_split, keys, "data.group", file)
+            groups = _one_a_row(archive, group_key, shape[0], file) if group_key else None
             if labels is None and (others := sorted(set(keys) - {row[0] for row in layout})):
                 notes.append(f"{file.name} has no array called {label_key!r}; not read: {a_few(others)}.")
-            if len(shape) == 4 and 4 in (shape[1], shape[3]) and shape[3] not in (1, 3):
-                notes.append(f"Only the first three of the four channels in {file.name} were used.")
-            parts.append(_Part(file, key, split if len(layout) == 1 else own_split, shape, labels, classes))
+            if len(shape) == 4 and 4 in (shape[1], shape[3]) and shape[3] not in (1, 3) and not config.bands:
+                notes.append(
+                    f"Only the first three of the four channels in {file.name} were used (data.bands)."
+                )
+            own_split = split if len(layout) == 1 else own_split
+            parts.append(_Part(file, key, own_split, shape, labels, classes, groups))
+        notes += [] if config.group or len(keys) < 3 else _group_notes(keys, layout)
         return parts
 
 

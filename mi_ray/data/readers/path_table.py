@@ -1,57 +1,84 @@
-"""A table of image paths, in which each label column is a task."""
+"""A table that lists images by path or by id, and Hugging Face's `metadata.csv` among the images."""
 
 import os
 import re
 import unicodedata
+from dataclasses import replace
 from pathlib import Path
 
-from mi_ray.data.imageset import SPLIT_NAMES
+import pandas as pd
+
+from mi_ray.config.data import DataConfig
 from mi_ray.data.readers.assembly import Listing
 from mi_ray.data.readers.decoding import file_stream
-from mi_ray.data.readers.folders import IMAGE_SUFFIXES
-from mi_ray.data.readers.labels import ONLY_TASK, Labels, a_few, clean_name, from_names
+from mi_ray.data.readers.folders import IMAGE_SUFFIXES, Folder, folder_names, list_folder
+from mi_ray.data.readers.image_ids import FileIndex
+from mi_ray.data.readers.label_columns import Columns, mostly_images, read_annotations, take_splits
+from mi_ray.data.readers.labels import a_few
 from mi_ray.errors import InputError
-from mi_ray.tables.cells import is_missing, is_number, is_numeric
+from mi_ray.tables.stored import tidy_frame
 from mi_ray.tables.table import column_key, read_table
 
 _PATH_COLUMN = re.compile(r"((image|img|file)_?)?(path|file|file_?name|name)?")
-_MAIN_COLUMNS = ("label", "labels", "class", "target")
-_WHOLE = re.compile(r"([+-]?[0-9]+)([.,]0{1,2})?")  # pandas writes 1.0 for 1 once a column has had a gap
-
-Columns = dict[str, list[str]]
 
 
-def list_table(file: Path) -> Listing:
-    columns = _read_columns(file)
-    cells = columns.pop(_path_column(columns, file))
+def list_table(file: Path, config: DataConfig | None = None) -> Listing:
+    config, columns = config or DataConfig(), _read_columns(file)
+    folder = os.path.normpath(os.path.join(file.parent, os.path.expanduser(config.image_folder or "")))
+    index = FileIndex(folder, file)
+    has_header = not all(name.startswith("column ") for name in columns)
+    cells = columns.pop(_path_column(columns, file, index))
     if "" in cells:
         raise InputError(f"{file}: row {cells.index('') + 1} has no path. Fill it in, or delete the row.")
-    given = _take_splits(columns, cells, file)
-
-    tasks, notes = {}, []
-    for name in sorted(columns, key=lambda name: column_key(name) not in _MAIN_COLUMNS):
-        if reason := _not_a_task(columns[name]):
-            notes.append(f"The column {name!r} is not used as a task: {reason}.")
-            continue
-        tasks[name] = _labels(columns[name], cells, f"{file}, column {name!r}")
-        spellings: dict[str, list[str]] = {}
-        for label in tasks[name].names:
-            spellings.setdefault(label.casefold(), []).append(label)
-        if alike := ["/".join(labels) for labels in spellings.values() if len(labels) > 1]:
-            notes.append(
-                f"In {name!r}, labels that differ only in case are separate classes: {a_few(alike)}."
-            )
-    if len(tasks) == 1:
-        tasks = {ONLY_TASK: next(iter(tasks.values()))}
-    folder = str(file.parent)
+    given = take_splits(columns, cells, file) or ["train"] * len(cells)
     paths = [_locate(cell, folder) for cell in cells]
-    return Listing(file_stream(paths, folder, str(file)), tasks, given, file.name, notes)
+    if not any(map(os.path.isfile, paths)):
+        paths = [found or path for found, path in zip(index.locate(cells, given), paths, strict=True)]
+    found = read_annotations(columns, given, config, file, folder_names(paths), has_header=has_header)
+    stream = file_stream(paths, str(file.parent), str(file))
+    return Listing(stream, found.tasks, given, file.name, found.notes, found.groups)
+
+
+def list_with_metadata(
+    root: Folder, splits: dict[str, Folder], tables: list[Path], config: DataConfig
+) -> Listing:
+    """The tables' labels count above folder names. An image that no table lists is unlabelled."""
+    rows: dict[str, dict[str, object]] = {}
+    for table in tables:
+        columns = _read_columns(table)
+        cells = columns.pop(_path_column(columns, table, FileIndex(str(table.parent), table)))
+        for row, cell in enumerate(cells):
+            path = os.path.normpath(_locate(cell, str(table.parent)))
+            rows[path] = {name: column[row] for name, column in columns.items()}
+    paths = [path for folder in splits.values() for path in folder.all_files()]
+    given = [split for split, folder in splits.items() for _ in folder.all_files()]
+    names = dict.fromkeys(name for row in rows.values() for name in row)
+    listed = [rows.pop(os.path.normpath(path), {}) for path in paths]
+    if rows and not config.skip_bad:
+        raise InputError(
+            f"{tables[0]} lists {len(rows):,} image(s) that are not there: {a_few(map(os.path.basename, rows))}. "
+            "Give each path relative to its table, or set data.skip_bad=true to skip them."
+        )
+    columns = {name: [row.get(name, "") for row in listed] for name in names}
+    given = (take_splits(columns, paths, tables[0]) if len(splits) == 1 and all(listed) else None) or given
+    found = read_annotations(columns, given, config, tables[0], folder_names(paths))
+    notes = found.notes + [f"Skipped {len(rows):,} listed image(s) that are not there."] * bool(rows)
+    title, by_folder = os.path.basename(root.path), list_folder(root, os.path.basename(root.path))
+    is_asked = config.labels is not None or bool(config.label_kind)
+    if not is_asked and by_folder.tasks and all(task.kind == "measurement" for task in found.tasks.values()):
+        row_of = {path: row for row, path in enumerate(paths)}
+        order = [row_of[str(path)] for path in by_folder.stream.pictures()]
+        groups = None if found.groups is None else found.groups[order]
+        return replace(by_folder, notes=by_folder.notes + notes, groups=groups)
+    if by_folder.tasks and not is_asked:
+        notes.append(f"The labels are those of {tables[0].name}. For the folders', set data.labels=folder.")
+    return Listing(file_stream(paths, root.path, root.path), found.tasks, given, title, notes, found.groups)
 
 
 def _read_columns(file: Path) -> Columns:
-    frame = read_table(file, as_text=True)
+    frame = _read_json_lines(file) if file.suffix == ".jsonl" else read_table(file, as_text=True)
     columns: Columns = {str(name): frame[name].tolist() for name in frame.columns}
-    if any(map(_is_image, columns)):  # no header: the first row was taken for one
+    if any(name.lower().endswith(IMAGE_SUFFIXES) for name in columns):  # no header: a row was taken for one
         columns = {
             f"column {number}": [re.sub(r"^column \d+$| \(\d+\)$", "", name), *cells]
             for number, (name, cells) in enumerate(columns.items(), start=1)
@@ -61,69 +88,25 @@ def _read_columns(file: Path) -> Columns:
     return columns
 
 
-def _is_image(cell: str) -> bool:
-    return cell.lower().endswith(IMAGE_SUFFIXES)
+def _read_json_lines(file: Path) -> pd.DataFrame:
+    try:
+        frame = pd.read_json(file, lines=True, dtype=False, convert_dates=False, precise_float=True)
+    except ValueError as error:
+        raise InputError(f"{file} is not one JSON object a line ({error}). Mend it.") from None
+    return tidy_frame(frame, file, as_text=True)
 
 
-def _mostly_images(cells: list[str]) -> bool:
-    return sum(map(_is_image, cells)) > len(cells) / 2
-
-
-def _path_column(columns: Columns, file: Path) -> str:
-    found = [name for name, cells in columns.items() if _mostly_images(cells)]
+def _path_column(columns: Columns, file: Path, index: FileIndex) -> str:
+    found = [name for name, cells in columns.items() if mostly_images(cells)]
     named = [name for name in found or columns if _PATH_COLUMN.fullmatch(column_key(name))]
-    for candidates in (found, [name for name in named if column_key(name) == "path"], named):
+    exact = [name for name in named if column_key(name) in ("path", "file_name")]
+    for candidates in (found, exact, [] if found else index.id_columns(columns), named):
         if len(candidates) == 1:
             return candidates[0]
     raise InputError(
-        f"{file}: cannot tell which column holds the image paths ({a_few(found or columns)}). "
-        "Call it 'path', and give each path, with its extension, relative to this file."
+        f"{file}: cannot tell which column names the images ({a_few(found or columns)}). Call it 'path', and "
+        "give paths relative to this file, or the names of files in a folder beside it (data.image_folder)."
     )
-
-
-def _take_splits(columns: Columns, paths: list[str], file: Path) -> list[str]:
-    """Removes the column called split, or else one that holds only the names of splits."""
-    names = [name for name in columns if column_key(name) == "split"] or [
-        name for name, cells in columns.items() if all(cell.lower() in SPLIT_NAMES for cell in cells)
-    ]
-    if not names:
-        return ["train"] * len(paths)
-    cells = columns.pop(names[0])
-    for path, cell in zip(paths, cells, strict=True):
-        if cell.lower() not in SPLIT_NAMES:
-            raise InputError(f"{file}: the split of {path} is {cell!r}. Use train, val or test.")
-    return [SPLIT_NAMES[cell.lower()] for cell in cells]
-
-
-def _not_a_task(cells: list[str]) -> str | None:
-    filled = [cell for cell in cells if cell]
-    distinct = set(filled)
-    if len(filled) <= len(cells) / 2:
-        return "it is mostly empty"
-    if len(distinct) == 1 and len(filled) == len(cells):
-        return "it has one value"
-    if len(distinct) > max(2, 0.9 * len(filled)):
-        return "nearly every row has a value of its own"
-    fractional = any(is_number(cell) and not _WHOLE.fullmatch(cell) for cell in distinct)
-    if fractional and is_numeric(distinct) and len(distinct) > 10:
-        return "it holds measurements, not classes"
-    return "it holds paths" if _mostly_images(cells) else None
-
-
-def _labels(cells: list[str], paths: list[str], where: str) -> Labels:
-    distinct = set(cells)
-    numeric = is_numeric(distinct)
-    # Among words, "none" or "NA" can be a class.
-    gaps = {cell for cell in distinct if not cell or (numeric and is_missing(cell)) or cell.upper() == "#N/A"}
-    if unlabelled := [path for path, cell in zip(paths, cells, strict=True) if cell in gaps]:
-        raise InputError(
-            f"{where} has no label for {a_few(unlabelled)}. Fill them in, or delete the rows or the column."
-        )
-    names = {
-        cell: whole[1] if numeric and (whole := _WHOLE.fullmatch(cell)) else clean_name(cell)
-        for cell in distinct
-    }
-    return from_names([names[cell] for cell in cells])
 
 
 def _locate(cell: str, folder: str) -> str:

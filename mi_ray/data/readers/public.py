@@ -13,7 +13,8 @@ from mi_ray.data.readers.cifar import CIFAR10, CIFAR100, Cifar
 from mi_ray.data.readers.decoding import Stream
 from mi_ray.data.readers.folders import list_folder, open_listing, scan
 from mi_ray.data.readers.imagenet100 import IMAGENET100
-from mi_ray.data.readers.labels import ONLY_TASK, a_few, class_names, from_names, label_names
+from mi_ray.data.readers.label_arrays import label_names
+from mi_ray.data.readers.labels import ONLY_TASK, a_few, class_names, from_names
 from mi_ray.data.readers.npz import find_npz, list_npz
 from mi_ray.errors import InputError
 

@@ -13,9 +13,10 @@ from mi_ray.data.cache.building import cached_by_content
 from mi_ray.data.cache.entry import ImageWriter
 from mi_ray.data.imageset import SPLIT_NAMES, SPLITS, ImageSet
 from mi_ray.data.opening import select
-from mi_ray.data.readers.assembly import Listing, assemble, check_classes
+from mi_ray.data.readers.assembly import Listing, assemble, check_classes, with_notes_told
 from mi_ray.data.readers.decoding import Stream, decode
-from mi_ray.data.readers.labels import ONLY_TASK, Labels, a_few, class_names, from_names, label_names
+from mi_ray.data.readers.label_arrays import joined_groups, joined_labels
+from mi_ray.data.readers.labels import ONLY_TASK, Labels, a_few, class_names
 from mi_ray.data.readers.pixels import Picture
 from mi_ray.errors import InputError, unknown
 
@@ -24,6 +25,8 @@ _ITEMS = (
     "Each item should be an image (PIL, array or tensor), (image, label), or a dict with 'image' and 'label'."
 )
 
+_Item = tuple[Picture, np.ndarray | None, Any]  # an image, its label and its group
+
 
 def from_dataset(dataset: Any, config: DataConfig | None = None) -> ImageSet:
     """Reads a dataset, or a dict of them by split, into the cache. `config.name` and `.path` are not used.
@@ -31,7 +34,7 @@ def from_dataset(dataset: Any, config: DataConfig | None = None) -> ImageSet:
     The dataset is read at every call, since nothing else can tell whether it changed.
     """
     config = config or DataConfig()
-    reader = _Reader(_by_split(dataset), config.skip_bad)
+    reader = _Reader(_by_split(dataset), config)
 
     def build(writer: ImageWriter) -> ImageSet:
         count = sum(len(part) if isinstance(part, Sized) else 0 for part in reader.parts.values())
@@ -44,11 +47,11 @@ def from_dataset(dataset: Any, config: DataConfig | None = None) -> ImageSet:
                 f"Skipped {len(reader.unreadable):,} unreadable image(s): {a_few(reader.unreadable)}."
             )
         title = f"a Python {type(reader.parts['train']).__name__}"
-        listing = Listing(stream, reader.tasks(), reader.given, title)
+        listing = Listing(stream, reader.tasks(), reader.given, title, groups=reader.group_numbers())
         check_classes(listing)
         return assemble(listing, skipped, notes, config.seed, writer)
 
-    return select(cached_by_content("dataset", build), config)
+    return select(with_notes_told(cached_by_content("dataset", build)), config)
 
 
 def _by_split(dataset: Any) -> dict[str, Any]:
@@ -79,16 +82,18 @@ class _Reader:
     """Gathers labels while the images stream past. One thread reads: datasets are seldom thread-safe."""
 
     parts: dict[str, Any]
-    skip_bad: bool
+    config: DataConfig
     labels: list[Any] = field(default_factory=list)
+    groups: list[Any] = field(default_factory=list)
     given: list[str] = field(default_factory=list)
     indices: list[int] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
 
     def pictures(self) -> Iterator[Picture]:
-        self.labels, self.given, self.indices, self.unreadable = [], [], [], []
+        self.labels, self.groups, self.given, self.indices, self.unreadable = [], [], [], [], []
         for split, dataset in self.parts.items():
-            for index, (picture, label) in self._items(dataset):
+            for index, (picture, label, group) in self._items(dataset):
+                self.groups.append(group)
                 self.labels.append(label)
                 self.given.append(split)
                 self.indices.append(index)
@@ -97,15 +102,15 @@ class _Reader:
     def name(self, row: int) -> str:
         return f"item {self.indices[row]}" + (f" of {self.given[row]}" if len(self.parts) > 1 else "")
 
-    def _items(self, dataset: Any) -> Iterator[tuple[int, tuple[Picture, np.ndarray | None]]]:
+    def _items(self, dataset: Any) -> Iterator[tuple[int, _Item]]:
         if not _is_indexed(dataset):
-            yield from ((index, _unpack(item, index)) for index, item in enumerate(dataset))
+            yield from ((index, _unpack(item, index, self.config)) for index, item in enumerate(dataset))
             return
         for index in range(len(dataset)):
             try:
-                yield index, _unpack(dataset[index], index)
+                yield index, _unpack(dataset[index], index, self.config)
             except OSError as error:
-                if not self.skip_bad:
+                if not self.config.skip_bad:
                     raise InputError(
                         f"The dataset cannot read item {index}: {error}. Mend or remove it, "
                         "or set data.skip_bad=true to skip and count such items."
@@ -113,22 +118,26 @@ class _Reader:
                 self.unreadable.append(f"item {index}")
 
     def tasks(self) -> dict[str, Labels]:
-        if all(label is None for label in self.labels):
+        known = [label for label in self.labels if label is not None]
+        if not known:
             return {}
-        names: list[str] = []
-        lists = {split: _class_list(dataset) for split, dataset in self.parts.items()}
-        named = all(lists.values())
-        for split in self.parts:
-            labels = [label for label, given in zip(self.labels, self.given, strict=True) if given == split]
-            if any(label is None or label.shape != labels[0].shape for label in labels):
-                raise InputError(
-                    f"The dataset's labels are missing for some items, or differ in shape. {_ITEMS}"
-                )
-            # By name: two ImageFolders number their classes differently if one lacks a class.
-            names += label_names(np.array(labels), lists[split] if named else None, "The dataset") or []
-        if names and len(names) < len(self.labels):
-            raise InputError("One of the datasets has no labels (all are -1). Leave it out.")
-        return {ONLY_TASK: from_names(names, (named and lists["train"]) or ())} if names else {}
+        lists = [_class_list(dataset) for dataset in self.parts.values()]
+        if len({label.shape for label in known}) > 1 or len(known) < len(self.labels):
+            # Lists of tags, or gaps: each label stays an object of its own.
+            values = np.empty(len(self.labels), object)
+            values[:] = [None if label is None else label.tolist() for label in self.labels]
+        else:
+            values = np.array(known)
+        parts = [values[np.array(self.given) == split] for split in self.parts]
+        name = self.config.labels[0] if self.config.labels else ONLY_TASK
+        classes = lists if all(lists) else [None] * len(lists)
+        labels = joined_labels(parts, classes, self.config.kind_of(0), "The dataset", name)
+        return {name: labels} if labels else {}
+
+    def group_numbers(self) -> np.ndarray | None:
+        return (
+            joined_groups([np.array(self.groups, object)], self.config.group) if self.config.group else None
+        )
 
 
 def _class_list(dataset: Any) -> list[str] | None:
@@ -140,7 +149,16 @@ def _class_list(dataset: Any) -> list[str] | None:
     return class_names(classes)
 
 
-def _unpack(item: Any, index: int) -> tuple[Picture, np.ndarray | None]:
+def _named_part(item: Any, name: str, setting: str) -> Any:
+    """A dict's value, or a tuple's by its position: `data.group=2`."""
+    parts = dict(enumerate(item)) if isinstance(item, tuple | list) else item
+    parts = {str(key): part for key, part in parts.items()} if isinstance(parts, Mapping) else {}
+    if name not in parts:
+        raise InputError(f"{setting} names a key or a position in each item. {unknown('one', name, parts)}")
+    return parts[name]
+
+
+def _unpack(item: Any, index: int, config: DataConfig) -> _Item:
     image, label = item, None
     if isinstance(item, Mapping):
         image, label = (
@@ -156,10 +174,12 @@ def _unpack(item: Any, index: int) -> tuple[Picture, np.ndarray | None]:
         image = _array(image)
     else:
         raise InputError(f"Item {index} of the dataset holds no image, but {type(image).__name__}. {_ITEMS}")
+    label = _named_part(item, config.labels[0], "data.labels") if config.labels else label
     label = None if label is None else _array(label)
     if label is not None and label.squeeze().ndim > 1:
         raise InputError(f"Item {index} of the dataset has a label of shape {label.shape}. {_ITEMS}")
-    return image, label
+    group = _array(_named_part(item, config.group, "data.group")).tolist() if config.group else None
+    return image, label, group
 
 
 def _array(value: Any) -> np.ndarray:

@@ -80,15 +80,13 @@ def test_keras_keys_in_a_folder_with_one_file(tmp_path):
     [
         ({"pictures": IMAGES}, "no array called 'images', only: pictures"),
         ({"images": IMAGES.reshape(24, -1)}, r"shape \(24, 432\)"),
-        ({"images": np.zeros((5, 12, 12, 7), np.uint8)}, r"images\[0\].*\(12, 12, 7\)"),
+        ({"images": np.zeros((5, 12, 12, 7), np.uint8)}, r"images\[0\].*7 bands.*data.bands"),
         ({"images": IMAGES / 127.5 - 1}, "without Normalize"),
         ({"images": IMAGES / 100}, "without Normalize"),
         ({"images": IMAGES * np.nan}, "nan"),
         ({"images": IMAGES, "labels": LABELS[1:]}, r"24 images.*\(23,\)"),
         ({"images": IMAGES, "labels": LABELS.astype(object)}, "pickled"),
-        ({"images": IMAGES, "labels": LABELS / 2}, "image 1 is 0.5"),
-        ({"images": IMAGES, "labels": LABELS - 1}, "8 labels are negative"),
-        ({"images": IMAGES, "labels": np.ones((24, 2))}, "use a CSV"),
+        ({"images": IMAGES, "labels": np.full((24, 2), 2)}, "use a CSV"),
         ({"images": IMAGES, "labels": LABELS + 1, "classes": list("abc")}, "from 0 to 2"),
     ],
 )
@@ -104,3 +102,27 @@ def test_a_damaged_file(tmp_path, damage):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(InputError, match=r"a\.npz is damaged"):
         opened(path)
+
+
+@pytest.mark.parametrize(
+    ("labels", "kind"),
+    [
+        (np.where(np.arange(24) % 4, LABELS, -1), "class"),
+        (np.where(np.arange(24) % 4, np.arange(24) / 7, np.nan), "measurement"),
+        (np.where(np.arange(24)[:, None] % 4, LABELS[:, None] >= [0, 1, 2], -1), "multi"),
+    ],
+)
+def test_every_kind_of_label_survives_the_cache_and_the_unlabelled_train(tmp_path, labels, kind):
+    data = opened(tmp_path / "a.npz", images=IMAGES, labels=labels)
+    np.testing.assert_equal(data.labels["label"], labels)
+    assert data.kind("label") == kind and set(range(0, 24, 4)) <= set(data.splits["train"])
+
+
+def test_an_array_of_groups_is_pointed_out_and_can_be_used(tmp_path):
+    patients = np.arange(24) // 2
+    assert (
+        "data.group=patients"
+        in opened(tmp_path / "a.npz", images=IMAGES, labels=LABELS, patients=patients).notes[0]
+    )
+    data = open_images(DataConfig(name="images", path=tmp_path / "a.npz", group="patients"))
+    assert sum(len(set(patients[rows])) for rows in data.splits.values()) == 12

@@ -56,6 +56,10 @@ def test_without_a_header_no_row_is_lost(opened, row):
     assert opened(table("", row)).labels["label"].tolist() == [0, 1] * 12
 
 
+def test_without_a_header_labels_that_count_are_still_labels(opened):
+    assert len(opened(table("", lambda i: i % 12)).classes["label"]) == 12
+
+
 def test_a_split_column_and_columns_that_are_no_classes(opened):
     splits = ["Train"] * 16 + ["valid"] * 4 + ["test"] * 4
     header = "path,id,weight,site,species,Split"
@@ -89,19 +93,59 @@ def test_a_missing_file_can_be_skipped(clean, opened):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (
-            table("path,kind", lambda i: "" if i == 5 else "ab"[i % 2]),
-            "'kind' has no label for images/0005.png",
-        ),
-        (table("path,kind", lambda i: "n/a" if i == 5 else i % 2), "no label for images/0005.png"),
         (table("path,split", lambda i: "holdout" if i == 2 else "train"), "0002.png is 'holdout'"),
         (table("path,split", lambda i: "test"), "no training images"),
-        (table("path,kind", lambda i: i % 2).replace("images/", ""), "relative to"),
-        ("id,kind\n1,a\n2,b", "Call it 'path'"),
+        (table("path,kind", lambda i: i % 2).replace("images/", "other/"), "relative to"),
+        ("id,kind\n71,a\n72,b", "Call it 'path'"),
         ("path,kind", "no rows"),
     ],
-    ids=range(7),
+    ids=range(5),
 )
 def test_refusals(opened, text, message):
     with pytest.raises(InputError, match=message):
         opened(text)
+
+
+@pytest.mark.parametrize("gap", ["", "-1"])
+@pytest.mark.parametrize("labelled", [8, 18])
+def test_unlabelled_rows_are_kept_for_training(opened, gap, labelled):
+    data = opened(table("path,kind", lambda i: 2 + i % 2 if i < labelled else gap))
+    assert data.labels["label"].tolist() == [0, 1] * (labelled // 2) + [-1] * (24 - labelled)
+    assert set(range(labelled, 24)) <= set(data.splits["train"]) and data.n_images == 24
+
+
+def test_new_kinds_of_column_are_opt_in_beside_classes(opened):
+    text = table("path,weight,rare,kind", lambda i: f"{i}.5,{'xy'[i % 2] * (i < 11)},{'ab'[i % 2]}")
+    assert opened(text).fingerprint == opened(table("path,kind", lambda i: "ab"[i % 2])).fingerprint
+    data = opened(text, labels="weight,kind")
+    assert [data.kind(task) for task in data.tasks] == ["measurement", "class"]
+    assert opened(table("path,weight", lambda i: f"{i}.5")).labels["label"][3] == 3.5
+    assert (
+        opened(table("path,grade", lambda i: i % 4), label_kind="measurement").kind("label") == "measurement"
+    )
+
+
+def test_yes_no_columns_can_be_one_task(opened):
+    text = table("path,a,b,c", lambda i: f"{i % 2},{i // 2 % 2},{i // 4 % 2}")
+    assert opened(text).tasks == ["a", "b", "c"]
+    data = opened(text, label_kind="multi")
+    assert data.classes == {"label": ["a", "b", "c"]} and data.labels["label"][6].tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("name", ["", "Id", "index"])
+def test_row_numbers_that_start_again_are_no_task(opened, name):
+    assert opened(table(f"path,{name},kind", lambda i: f"{i % 12},{'ab'[i % 2]}")).classes == {
+        "label": ["a", "b"]
+    }
+
+
+def test_groups(opened):
+    text = table("path,Slide ID,kind", lambda i: f"S{i // 2},{'ab'[i // 2 % 2]}")
+    loose, grouped = opened(text), opened(text, group="slide_id")
+    assert "data.group=Slide ID" in loose.notes[0] and not grouped.notes
+    assert loose.classes == grouped.classes == {"label": ["a", "b"]}
+    assert sum(len(set(rows // 2)) for rows in grouped.splits.values()) == 12
+    cut = table("path,slide,split", lambda i: f"S{i // 2},{'train' if i < 17 else 'test'}")
+    assert "cuts 1 of the 12 groups" in opened(cut, group="slide").notes[0]
+    with pytest.raises(InputError, match="Did you mean 'Slide ID'"):
+        opened(text, group="slide")

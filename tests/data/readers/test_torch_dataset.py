@@ -67,10 +67,19 @@ def test_image_folders_by_split_match_the_folder_itself(tmp_path):
         ([], "no readable image"),
         ([1, 2, 3], "holds no image"),
         (TensorDataset(TENSORS, TENSORS), "label of shape"),
-        ([*PAIRS, IMAGES[0]], "missing for some"),
         ({"tarin": PAIRS}, "Did you mean 'train'"),
     ],
 )
 def test_refusals(dataset, message):
     with pytest.raises(InputError, match=message):
         from_dataset(dataset)
+
+
+def test_gaps_measurements_and_groups():
+    assert from_dataset([*PAIRS[1:], IMAGES[0]]).labels["label"].tolist() == [*LABELS[1:], -1]
+    items = [
+        {"image": image, "age": row + 0.5, "patient": f"P{row // 3}"} for row, image in enumerate(IMAGES)
+    ]
+    data = from_dataset(items, DataConfig(labels="age", group="patient"))
+    assert data.labels["age"].tolist() == [item["age"] for item in items]
+    assert sum(len(set(rows // 3)) for rows in data.splits.values()) == 8
