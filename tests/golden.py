@@ -28,11 +28,8 @@ from mi_ray.trainables import TRAINABLES
 from mi_ray.trial import TrialContext
 
 FILE = Path(__file__).parent / "fixtures/golden.json"
-RELATIVE, ABSOLUTE, ABSOLUTE_BITS = (
-    1e-3,
-    1e-4,
-    2e-3,
-)  # bits come from critics, which are trained in their turn
+RELATIVE, ABSOLUTE = 1e-3, 1e-4
+ABSOLUTE_BITS = 2e-3  # bits come from critics, which are trained in their turn
 
 # Rounding differs between CPUs and grows with each step of training, so every run is only a few steps long.
 ENCODER = {
@@ -42,10 +39,8 @@ ENCODER = {
     "critic": {"batch_size": 16, "steps": 5, "lr": 0.001},
     "measure": {"tasks": "color", "view_images": 32, "views": 2},
 }
-SGD = {
-    "train.optimizer": "sgd",
-    "train.lr": 0.005,
-}  # Adam makes a whole step of a gradient that is only rounding
+# For most cases: Adam makes a whole step of a gradient that is only rounding.
+SGD = {"train.optimizer": "sgd", "train.lr": 0.005}
 BIT_MASKING = {
     "code_length": 8,
     "k": 3,
@@ -110,6 +105,10 @@ CASES = {
         {"negatives": {"name": "noise", "n_train": 32}, "train.optimizer": "lars", "train.lr": 0.05}
     ),
     "encoder byol": encoder({"train.loss": "byol"} | SGD),
+    # Weights must move far for the teacher to show in the loss; too far for the measures to be steady.
+    "encoder byol teacher": encoder(
+        {"train.loss": "byol", "measure.only": "collapse"} | SGD | {"train.lr": 0.05, "train.epochs": 3}
+    ),
     "encoder vicreg": encoder({"train.loss": "vicreg"} | SGD | {"train.lr": 0.0005}),
     "encoder plug-in": encoder({"train.loss": "golden_plugin:loss"} | SGD),
     "bit_masking": partial(trial, "bit_masking", BIT_MASKING, {}),

@@ -34,6 +34,7 @@ def test_a_mistyped_direction_is_refused():
         mi_ray.metric("low")
 
 
+@pytest.mark.slow
 def test_a_custom_metric_s_direction_reaches_the_search_and_correlate(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "described.py").write_text(MINE)
