@@ -86,6 +86,8 @@ def _print(result: dict[str, Any]) -> None:
     print_text(f"Weights: {encoder['weights']}")
     side = encoder["input_size"] or data["side"]
     print_text(f"Input:   {side} pixels, mean {encoder['mean']}, std {encoder['std']}")
+    if encoder.get("assumed"):
+        print_text(f"Assumed: {'; '.join(encoder['assumed'])}")
     print_text(f"Images:  {data['source']}")
     for note in data["notes"]:
         print_text(f"         {note}")

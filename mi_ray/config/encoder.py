@@ -45,7 +45,7 @@ class EncoderConfig(Section):
         None,
         ge=8,
         le=1024,
-        description="Resize images to this side. Unset: the weights' own, else the images'.",
+        description="Resize images to this side; a ViT's positions follow. Unset: the weights' own, else the images'.",
     )
     mean: Annotated[tuple[float, ...], LISTED, _RGB] | None = Field(
         None, description="Subtracted from pixels in [0, 1]. Unset: the weights' own, else ImageNet's."
@@ -53,11 +53,14 @@ class EncoderConfig(Section):
     std: Annotated[tuple[PositiveFloat, ...], LISTED, _RGB] | None = Field(
         None, description="Divides the pixels, after `mean`. Unset: the weights' own, else ImageNet's."
     )
-    stem: Literal["standard", "small", "solo-learn"] | None = Field(
-        None,
-        description="ResNets: `standard` (7×7, pooled), `small` (3×3) or `solo-learn` (3×3, padded by 2). "
-        "Unset: as the weights have it; without weights, `small` up to 64 pixels.",
+    stem: Literal["standard", "unpooled", "small", "small-pooled", "small-linear", "solo-learn"] | None = (
+        Field(
+            None,
+            description="ResNets: `standard` (7×7, max-pool), `unpooled` (7×7), `small` (3×3), `small-pooled`, "
+            "`small-linear` (no ReLU) or `solo-learn` (3×3, padded by 2). "
+            "Unset: as the weights have it; without weights, `small` up to 64 pixels.",
+        )
     )
     heads: int | None = Field(
-        None, ge=1, description="ViTs: attention heads, which a checkpoint does not record."
+        None, ge=1, description="ViTs: attention heads, which tensors do not show. Unset: from the evidence."
     )

@@ -22,6 +22,7 @@ from mi_ray.models.encoder import Encoder, in_eval_mode
 from mi_ray.models.own_module import classifier_of, looks_untrained, preprocessing_of
 from mi_ray.models.preprocessing import UNCHANGED, Preprocessing
 from mi_ray.models.recipe import Recipe, read_header
+from mi_ray.models.resizing import own_at_input_size
 
 
 @dataclass(frozen=True)
@@ -78,15 +79,15 @@ class GivenEncoder:
             yield build_encoder(config, side).to(device, torch.float32).eval()
             return
         network = _on_device(given.backbone if isinstance(given, Encoder) else given, device)
+        network = own_at_input_size(network, config.input_size)
         if isinstance(given, Encoder):
             recipe, weights, layer, notes = given.recipe, given.weights, given.layer, given.notes
         else:
             recipe, weights, layer, notes = Recipe(type(given).__name__, "module"), "as given", None, ()
         with in_eval_mode(network):
             preprocessing = self._preprocessing(config)
-            yield Encoder(network, recipe, preprocessing, side, weights, config.layer or layer, notes).to(
-                device
-            )
+            layer, assumed = config.layer or layer, given.assumed if isinstance(given, Encoder) else ()
+            yield Encoder(network, recipe, preprocessing, side, weights, layer, notes, assumed).to(device)
 
     def warnings(self, encoder: Encoder, data: DataConfig, fingerprint: str) -> list[str]:
         found, backbone = list(encoder.notes), encoder.backbone

@@ -1,7 +1,7 @@
 """Builds a backbone, with random weights, from its recipe."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import nn
 
@@ -11,8 +11,23 @@ from mi_ray.models.recipe import Recipe
 from mi_ray.plugins import Plugin
 
 SMALL_SIDE = 64
-# name -> (padding of the 3×3 convolution, whether a ReLU follows). None of them pools.
-STEMS = {"small": (1, True), "solo-learn": (2, True), "small-linear": (1, False)}
+
+
+class Stem(NamedTuple):
+    padding: int  # 3 for the 7×7 convolution with stride 2; else that of a 3×3 with stride 1
+    activated: bool
+    pooled: bool
+    words: str
+
+
+STEMS = {
+    "standard": Stem(3, True, True, "with max-pool"),
+    "unpooled": Stem(3, True, False, "without max-pool"),
+    "small": Stem(1, True, False, "without max-pool"),
+    "small-pooled": Stem(1, True, True, "with max-pool"),
+    "small-linear": Stem(1, False, False, "without ReLU or max-pool"),
+    "solo-learn": Stem(2, True, False, "padded by 2, without max-pool"),
+}
 
 
 def recipe_for(name: str) -> Recipe:
@@ -50,11 +65,13 @@ def replace_stem(backbone: Any, recipe: Recipe) -> None:
         return
     if recipe.stem not in STEMS or not has_standard_stem(backbone):
         raise InputError(f"{recipe.architecture} cannot take the stem {recipe.stem!r}. Unset encoder.stem.")
-    padding, activated = STEMS[recipe.stem]
-    backbone.conv1 = nn.Conv2d(3, backbone.conv1.out_channels, 3, padding=padding, bias=False)
-    nn.init.kaiming_normal_(backbone.conv1.weight, mode="fan_out", nonlinearity="relu")
-    backbone.maxpool = nn.Identity()
-    if not activated:
+    stem = STEMS[recipe.stem]
+    if stem.padding != STEMS["standard"].padding:
+        backbone.conv1 = nn.Conv2d(3, backbone.conv1.out_channels, 3, padding=stem.padding, bias=False)
+        nn.init.kaiming_normal_(backbone.conv1.weight, mode="fan_out", nonlinearity="relu")
+    if not stem.pooled:
+        backbone.maxpool = nn.Identity()
+    if not stem.activated:
         backbone.act1 = nn.Identity()
 
 

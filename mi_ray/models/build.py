@@ -15,6 +15,8 @@ from mi_ray.models.identity import check_encoder, checkpoint_of, published
 from mi_ray.models.own_module import preprocessing_of
 from mi_ray.models.preprocessing import Preprocessing
 from mi_ray.models.recipe import Header, Recipe, read_header
+from mi_ray.models.resizing import at_input_size
+from mi_ray.models.vit_variants import in_timms_terms
 from mi_ray.plugins import Plugin
 
 
@@ -26,6 +28,8 @@ class _Parts:
     weights: str
     notes: list[str] = field(default_factory=list)
     layer: str | None = None
+    assumed: list[str] = field(default_factory=list)
+    resizes_as_dino: bool = False
 
 
 def _create(recipe: Recipe, config: EncoderConfig) -> _Parts:
@@ -84,8 +88,12 @@ def _published(source: Published, config: EncoderConfig) -> _Parts:
     return parts
 
 
+def _for_library(checkpoint: CheckpointTensors, recipe: Recipe | None) -> CheckpointTensors:
+    return in_timms_terms(checkpoint) if recipe is None or recipe.library == "timm" else checkpoint
+
+
 def _fill(parts: _Parts, checkpoint: CheckpointTensors, wanted: str | None, mend: str = "") -> _Parts:
-    prefix = load_backbone(parts.backbone, parts.recipe.architecture, checkpoint, wanted, mend)
+    prefix = load_backbone(parts.backbone, parts.recipe.architecture, checkpoint, wanted, mend, parts.assumed)
     return replace(parts, weights=checkpoint.path.name + (f":{prefix.rstrip('.')}" if prefix else ""))
 
 
@@ -109,12 +117,14 @@ def _our_file(file: Path, header: Header, config: EncoderConfig) -> _Parts:
 def _other_file(file: Path, config: EncoderConfig, side: int) -> _Parts:
     checkpoint, wanted = CheckpointTensors.read(file), config.prefix
     recipe = None if isinstance(config.name, Path) else architectures.recipe_for(config.name)
-    prefixes, seen, notes = recognition.known_prefixes(checkpoint), None, list[str]()
+    checkpoint = _for_library(checkpoint, recipe)
+    prefixes, seen, notes, assumed = recognition.known_prefixes(checkpoint), None, list[str](), list[str]()
     if prefixes and (recipe is None or recipe.library == "timm"):
-        wanted = checkpoint.choose(prefixes, wanted)
+        wanted, is_named = checkpoint.choose(prefixes, wanted), recipe is not None
         seen = recognition.recognise(checkpoint.under(wanted))
         if recipe := recipe or (Recipe(seen) if seen else None):
-            recipe, notes = recognition.fit_to_shapes(recipe, checkpoint, wanted)
+            recipe = architectures.with_options(recipe, num_heads=config.heads) if config.heads else recipe
+            recipe, notes = recognition.fit_to_shapes(recipe, checkpoint, wanted, assumed, is_named)
     if recipe is None:
         raise InputError(
             f"{file} holds no ResNet or ViT that its shapes identify (its first tensor is "
@@ -123,8 +133,20 @@ def _other_file(file: Path, config: EncoderConfig, side: int) -> _Parts:
         )
     mend = f"Its shapes are those of a {seen}: name that." if seen not in (None, recipe.architecture) else ""
     parts = _fill(_create(recipe, config), checkpoint, wanted, mend)
-    parts.notes = [] if config.stem or config.heads else [f"{file.name}: {note}" for note in notes]
-    if config.mean is None and config.std is None:
+    if config.stem or config.heads:  # the user has settled these
+        notes, assumed = [], [each for each in assumed if each.startswith("features")]
+    parts.notes, parts.assumed = [f"{file.name}: {note}" for note in notes], assumed + parts.assumed
+    inner, stated = checkpoint.under(wanted or ""), checkpoint.stated
+    is_dinov2 = {"mask_token", "blocks.0.ls1.gamma"} <= inner.keys()
+    parts.resizes_as_dino = "reg_token" not in inner and (
+        is_dinov2 or str(wanted).startswith(("teacher.", "student."))
+    )
+    is_own_code = recipe.library == "plug-in"  # which may normalise by itself
+    if stated.normalisation and not is_own_code and not (config.mean and config.std):
+        mean, std = stated.normalisation
+        parts.preprocessing = replace(parts.preprocessing, mean=mean, std=std)
+        parts.assumed.append(f"mean {mean} and deviation {std} (from {stated.origin})")
+    elif config.mean is None and config.std is None:
         used = parts.preprocessing.overridden_by(config)
         parts.notes.append(
             f"{file.name} does not record its preprocessing. Assumed: {used.input_size or side} pixels, "
@@ -142,11 +164,19 @@ def build_encoder(config: EncoderConfig, side: int) -> Encoder:
         parts = _our_file(file, header, config)
     elif source := published(config):
         parts = _published(source, config)
-        parts = _fill(parts, CheckpointTensors.read(file), config.prefix) if file else parts
+        parts = (
+            _fill(parts, _for_library(CheckpointTensors.read(file), parts.recipe), config.prefix)
+            if file
+            else parts
+        )
     elif file:
         parts = _other_file(file, config, side)
     else:
         assert isinstance(config.name, str)
         parts = _untrained(config.name, config, side)
     preprocessing, layer = parts.preprocessing.overridden_by(config), config.layer or parts.layer
-    return Encoder(parts.backbone, parts.recipe, preprocessing, side, parts.weights, layer, parts.notes)
+    backbone, recipe, is_resized = at_input_size(
+        parts.backbone, parts.recipe, preprocessing.input_size, parts.resizes_as_dino
+    )
+    assumed = parts.assumed + [f"positions interpolated for {preprocessing.input_size} pixels"] * is_resized
+    return Encoder(backbone, recipe, preprocessing, side, parts.weights, layer, parts.notes, assumed)

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from mi_ray.errors import InputError
 from mi_ray.models.recipe import is_safetensors
+from mi_ray.models.stated import Stated, config_beside, stated_in
 
 _MAX_DEPTH = 64
 _MODULE_FIELDS = ("_modules", "_parameters", "_buffers")  # of a network that was pickled whole
@@ -92,8 +93,14 @@ def _flatten(value: Any, path: tuple[str, ...], seen: set[int]) -> Iterator[tupl
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
     """Every tensor in the file, named by the dotted path that leads to it."""
+    return read_checkpoint(path)[0]
+
+
+def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], Stated]:
+    """Its tensors, and what the settings saved in it or beside it say."""
     try:
-        tensors = load_file(path) if is_safetensors(path) else dict(_flatten(_unpickle(path), (), set()))
+        content = load_file(path) if is_safetensors(path) else _unpickle(path)
+        tensors = dict(_flatten(content, (), set()))
     except Exception as error:
         cause = str(error).strip().split("\n")[0][:160] or type(error).__name__
         raise InputError(
@@ -102,4 +109,4 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         ) from None
     if not tensors:
         raise InputError(f"{path} holds no tensors. Save it with torch.save(model.state_dict(), FILE).")
-    return tensors
+    return tensors, stated_in(content, "the file").over(config_beside(path)[1])

@@ -3,19 +3,21 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from mi_ray.errors import InputError
-from mi_ray.models.checkpoint_file import read_tensors
+from mi_ray.models.checkpoint_file import read_checkpoint
+from mi_ray.models.stated import Stated
 
 _WRAPPERS = ("module", "_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module")
 _RESNET_PARTS = ("conv1", "bn1", "layer1", "layer2", "layer3", "layer4")
 _NUMBERED_STAGE = re.compile(r"(|.*\.)\d+\.0\.conv1\.weight")
 _CLASSIFIER = re.compile(r"(head|heads|head_dist|fc|classifier|last_linear|pooler)\.")
+_EXPORTED = "lightly_train.models.model."  # of the copies in its checkpoints, the one that it exports
 _EXTRA_TOKEN = re.compile(r"(?!mask)\w+_tokens?")
 
 
@@ -54,12 +56,17 @@ class CheckpointTensors:
     path: Path
     tensors: dict[str, Tensor]  # by their usual names
     numbered: dict[str, list[int]]
+    stated: Stated = field(default_factory=Stated)
 
     @classmethod
     def read(cls, path: Path) -> "CheckpointTensors":
-        saved = read_tensors(path)
+        saved, stated = read_checkpoint(path)
         tensors = {name: saved[key] for key, name in usual_names(saved).items()}
-        return cls(path, tensors, _numbered_resnets({_plain(key) for key in saved}))
+        return cls(path, tensors, _numbered_resnets({_plain(key) for key in saved}), stated)
+
+    def is_like_solo_learn(self, prefix: str) -> bool:
+        """It trains a classifier beside every backbone."""
+        return prefix.endswith("backbone.") and "state_dict.classifier.weight" in self.tensors
 
     def under(self, prefix: str) -> dict[str, Tensor]:
         return {key[len(prefix) :]: value for key, value in self.tensors.items() if key.startswith(prefix)}
@@ -71,6 +78,8 @@ class CheckpointTensors:
             part = _plain(wanted.strip("."))
             matching = [prefix for prefix in prefixes if prefix.rstrip(".") == part]
             matching = matching or [prefix for prefix in prefixes if f".{part}." in f".{prefix}"]
+        elif _EXPORTED in matching:
+            matching = [_EXPORTED]
         if len(matching) == 1:
             return matching[0]
         names = sorted(prefix.rstrip(".") or "." for prefix in matching or prefixes)
@@ -116,15 +125,42 @@ def _likely_prefixes(checkpoint: CheckpointTensors, needed: Mapping[str, Tensor]
     return [prefix for prefix in ranked if 2 * votes[prefix] > len(needed)] or ranked[:1]
 
 
+def _without_splits(
+    found: dict[str, Tensor], needed: Mapping[str, Tensor], assumed: list[str]
+) -> dict[str, Tensor]:
+    """SplitBatchNorm as it evaluates: timm's on its main statistics, lightly's on the mean of its sets."""
+    plain = {key: tensor for key, tensor in found.items() if key in needed or ".aux_bn." not in key}
+    if len(plain) < len(found):
+        assumed.append("SplitBatchNorm's auxiliary layers are left out")
+    statistics = [key for key in needed if key in plain and key.endswith(("running_mean", "running_var"))]
+    split = [key for key in statistics if plain[key].numel() > len(needed[key])]
+    # The scale beside them has one set, or the layer is just wider.
+    split = [
+        key
+        for key in split
+        if plain.get(f"{key.rpartition('.')[0]}.weight", needed[key]).shape == needed[key].shape
+    ]
+    for key in [key for key in split if plain[key].numel() % len(needed[key]) == 0]:
+        plain[key] = plain[key].float().view(-1, len(needed[key])).mean(0)
+    if split:
+        assumed.append("SplitBatchNorm's sets of statistics are averaged")
+    return plain
+
+
 def load_backbone(
-    backbone: nn.Module, name: str, checkpoint: CheckpointTensors, wanted: str | None, mend: str = ""
+    backbone: nn.Module,
+    name: str,
+    checkpoint: CheckpointTensors,
+    wanted: str | None,
+    mend: str = "",
+    assumed: list[str] | None = None,
 ) -> str:
     """Fills every tensor of the backbone, or none. Returns the prefix under which they were."""
     state = backbone.state_dict()
     names = usual_names(state)
     needed = {names[key]: tensor for key, tensor in state.items()}
     prefix = checkpoint.choose(_likely_prefixes(checkpoint, needed), wanted)
-    found = checkpoint.under(prefix)
+    found = _without_splits(checkpoint.under(prefix), needed, [] if assumed is None else assumed)
     if faults := _faults(backbone, needed, found):
         mend = mend or "Name the architecture that it was trained with, or give it as a plug-in."
         raise InputError(f"{checkpoint.path} does not fit {name}: {'; '.join(faults)}. {mend}")

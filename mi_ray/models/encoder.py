@@ -32,7 +32,8 @@ def in_eval_mode(module: nn.Module) -> Iterator[None]:
 class Encoder(nn.Module):
     """Maps float images in [0, 1], (N, 3, H, W), to backbone features, (N, dim).
 
-    `side` is that of the images it is built for. `info` says what it is; `notes` what was assumed.
+    `side` is that of the images it is built for. `info` says what it is; `assumed` what was decided beyond
+    its tensors' shapes; `notes` warn of guesses that could well be wrong.
     """
 
     mean: Tensor
@@ -47,10 +48,12 @@ class Encoder(nn.Module):
         weights: str = "random",
         layer: str | None = None,
         notes: Sequence[str] = (),
+        assumed: Sequence[str] = (),
     ) -> None:
         super().__init__()
         self.backbone, self.recipe, self.preprocessing = backbone, recipe, preprocessing
         self.side, self.weights, self.layer, self.notes = side, weights, layer, tuple(notes)
+        self.assumed = tuple(assumed)
         self.input_size = preprocessing.input_size
         names = [name for name, _ in backbone.named_parameters()]
         self._class_token = any(name.endswith(("cls_token", "class_embedding")) for name in names)
@@ -65,12 +68,20 @@ class Encoder(nn.Module):
             | asdict(preprocessing)
             | ({} if recipe.stem == "standard" else {"stem": recipe.stem})
             | ({"options": recipe.options} if recipe.options and recipe.library == "timm" else {})
+            | ({"assumed": assumed} if assumed else {})
         )
 
     def at_layer(self, layer: str | None) -> "Encoder":
         """An encoder that shares these weights and reads `layer`; None is the last."""
         return Encoder(
-            self.backbone, self.recipe, self.preprocessing, self.side, self.weights, layer, self.notes
+            self.backbone,
+            self.recipe,
+            self.preprocessing,
+            self.side,
+            self.weights,
+            layer,
+            self.notes,
+            self.assumed,
         )
 
     def prepare(self, images: Tensor) -> Tensor:

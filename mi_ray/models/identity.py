@@ -14,6 +14,7 @@ from mi_ray.errors import InputError, unknown
 from mi_ray.models.hub import Published, on_hub
 from mi_ray.models.preprocessing import Preprocessing
 from mi_ray.models.recipe import read_header
+from mi_ray.models.stated import config_beside
 from mi_ray.plugins import Plugin
 
 BUILT_IN = {"small_cnn": 1.0, "small_cnn_narrow": 0.5, "small_cnn_wide": 2.0}  # name -> width
@@ -105,8 +106,14 @@ def check_encoder(config: EncoderConfig) -> None:
 
 
 def hub_fingerprint(config: EncoderConfig) -> str | None:
-    """The commit that a Hub name stands for; from the cache when the Hub cannot be reached."""
-    model = published(config)
+    """What decides the network besides the files that `config` names.
+
+    That is the commit that a Hub name stands for (from the cache when the Hub cannot be reached), or what a
+    config file beside another tool's checkpoint states.
+    """
+    model, file = published(config), checkpoint_of(config)
+    if file and not model and not read_header(file) and (facts := config_beside(file)[1].facts):
+        return json.dumps(facts, sort_keys=True)
     return model.revision if model else None
 
 
