@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from mi_ray.config.base import DataFacts, Section, TrialConfig
 from mi_ray.config.data import DataConfig
-from mi_ray.config.encoder import EncoderConfig
+from mi_ray.config.encoder import WEIGHT_SUFFIXES, EncoderConfig
 from mi_ray.config.estimator_trial import KnownMIConfig
 from mi_ray.config.resolve import parts_of, rewrite
 from mi_ray.data.imageset import ImageSet
@@ -20,6 +20,7 @@ from mi_ray.data.sizing import sized_for
 from mi_ray.errors import InputError
 from mi_ray.models.hub import on_hub
 from mi_ray.models.identity import check_encoder, hub_fingerprint, preferred_input
+from mi_ray.models.stated import config_beside
 from mi_ray.plugins import Plugin
 
 if TYPE_CHECKING:
@@ -40,7 +41,10 @@ def files_in(path: Path) -> dict[str, Path]:
 
 def stamps(path: Path) -> dict[str, tuple[int, int]]:
     """Each file's size and time: enough to see whether a path still holds what was fingerprinted."""
-    return {name: (file.stat().st_size, file.stat().st_mtime_ns) for name, file in files_in(path).items()}
+    files = files_in(path)
+    if files and path.name.lower().endswith(WEIGHT_SUFFIXES) and (config := config_beside(path)[0]):
+        files[config.name] = config  # it decides the network, so it travels with the checkpoint
+    return {name: (file.stat().st_size, file.stat().st_mtime_ns) for name, file in files.items()}
 
 
 def short_hash(value: Any) -> str:

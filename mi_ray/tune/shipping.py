@@ -27,7 +27,7 @@ class Depot:
     """On the driver's node, as a Ray actor: serves the sweep's input files in pieces."""
 
     def read(self, path: Path, stamp: tuple[int, int], start: int) -> bytes:
-        if stamps(path) != {path.name: stamp}:
+        if stamps(path).get(path.name) != stamp:
             raise _changed(path)
         with path.open("rb") as file:
             file.seek(start)
