@@ -13,6 +13,7 @@ from mi_ray.analysis.stats.variation import explained_variation
 
 MOST_CURVES = 9  # settings in one panel: one colour each
 MOST_PANELS = 8
+MOST_TERMS = 24
 
 
 def sample_pairs(encoders: Encoders) -> PageSection:
@@ -21,7 +22,7 @@ def sample_pairs(encoders: Encoders) -> PageSection:
     deciding = [
         name
         for name in encoders.trained
-        if name.startswith(("augment.", "data.fingerprint", "train.pairing"))
+        if name.startswith(("augment.", "views.", "data.fingerprint", "train.pairing"))
     ]
     for trial in (
         encoders.trained.drop_duplicates(deciding or ["setting"]).head(MOST_PANELS).to_dict("records")
@@ -32,15 +33,19 @@ def sample_pairs(encoders: Encoders) -> PageSection:
                 key for key in deciding if encoders.trained[key].nunique() > 1 and key != "data.fingerprint"
             ]
             label = ", ".join(f"{key.rpartition('.')[2]} {figures.short(trial[key])}" for key in varied)
+            if "method.name" in encoders.trained and encoders.trained["method.name"].nunique() > 1:
+                label = figures.short(trial["name"])
             strips[label or str(trial.get("train.pairing", ""))] = imread(io.BytesIO(content))
     if not strips:
         return PageSection("", [])
-    figure, axes = figures.panels(len(strips), size=(2.5, 0.95))
+    figure, axes = figures.panels(
+        len(strips), size=(2.5, 0.3 + 2 * max(len(s) / s.shape[1] for s in strips.values()))
+    )
     for panel, (label, strip) in zip(axes, strips.items(), strict=True):
         panel.imshow(strip, interpolation="nearest")
         panel.set_title(figures.short(label, 44), fontsize=8)
         panel.set_axis_off()
-    caption = "Each column is one positive pair: two images that training pulls together."
+    caption = "Each column holds images that training pulls together: a positive pair, or a method's views."
     return PageSection("What the encoders were shown", [Plot("sample_pairs", figure, caption)])
 
 
@@ -110,9 +115,32 @@ def _draw_curves(axes: Axes, encoders: Encoders, curve: pd.DataFrame, x: str, y:
     axes.set_xlabel(x)
 
 
+def _terms(encoders: Encoders) -> list[Block]:
+    """Each method's loss and terms, in panels of its own: two methods' numbers have nothing in common."""
+    records, curve = encoders.study.records, encoders.study.curve("train", most=200)
+    wanted: dict[tuple[str, str], list[str]] = {}
+    for trial_id in curve["trial_id"].unique() if len(curve) else []:
+        record = records[trial_id]
+        method = str(record.config.get("method.name") or "encoder")
+        for term in list(record.curves["train"])[1:]:
+            wanted.setdefault((method, term), []).append(trial_id)
+    if len(wanted) < 2:
+        return []
+    shown = list(wanted.items())[:MOST_TERMS]
+    figure, panels = figures.panels(len(shown), columns=4, size=(2.4, 1.9))
+    for panel, ((method, term), trials) in zip(panels, shown, strict=True):
+        _draw_curves(panel, encoders, curve[curve["trial_id"].isin(trials)], "step", term)
+        panel.set_title(f"{figures.short(method.rpartition(':')[2], 16)}: {figures.short(term, 20)}")
+    figures.shared_legend(figure)
+    more = f" TensorBoard has all {len(wanted)}." * (len(wanted) > MOST_TERMS)
+    return [
+        Plot("terms", figure, f"The loss and the terms that each method returns; bands span the seeds.{more}")
+    ]
+
+
 def curves(encoders: Encoders) -> PageSection:
-    study, blocks = encoders.study, list[Block]()
-    wanted = {"train": ("loss", "encoder training", "loss")}
+    study, blocks = encoders.study, _terms(encoders)
+    wanted = {} if blocks else {"train": ("loss", "encoder training", "loss")}
     wanted |= {
         f"critic:{task}": ("validation_bits", f"critic: {task}", "bits") for task in encoders.tasks[:6]
     }
@@ -132,8 +160,9 @@ def curves(encoders: Encoders) -> PageSection:
             if name != "train":
                 panel.set_ylim(bottom=max(panel.get_ylim()[0], -0.3))
         figures.shared_legend(figure)
+        opening = "The encoder's loss, and each" if "train" in found else "Each"
         caption = (
-            "The encoder's loss, and each critic's estimate on validation images; bands span the seeds. A "
+            f"{opening} critic's estimate on validation images; bands span the seeds. A "
             "critic that is still rising at its last step reads low: raise critic.steps. For same-class MI a second "
             f"critic, made from the linear probe, is used where it does better than the network shown here.{shown}"
         )

@@ -11,7 +11,8 @@ from mi_ray.config.augment import AugmentConfig
 from mi_ray.config.base import Section
 from mi_ray.config.data import DataConfig
 from mi_ray.config.measures import MEASURES, OF_TRAINING
-from mi_ray.config.resolve import fields_of, label
+from mi_ray.config.resolve import fields_of, flatten, label
+from mi_ray.methods.configs import METHODS
 from mi_ray.planning.space import Layer
 from mi_ray.plugins import resolve
 from mi_ray.trainables import TRAINABLES
@@ -49,7 +50,9 @@ def table(kind: type[Section], prefix: str = "") -> str:
             meaning = f"{field.description or ''} Takes the [`{shared}` keys](#{shared}).".strip()
             lines.append(f"| `{key}` | | {meaning} |")
         else:
-            unset = field.default is None or field.default == () or field.default_factory
+            unset = (
+                key == "method.name" or field.default is None or field.default == () or field.default_factory
+            )
             lines.append(f"| `{key}` | {'' if unset else label(field.default)} | {field.description} |")
     return "\n".join(lines)
 
@@ -60,7 +63,23 @@ def config_page() -> str:
         f"## Trainable `{name}`\n\n{table(resolve(config))}\n" for name, (config, _) in TRAINABLES.items()
     ]
     parts += [f"## `{name}`\n\n{table(section, f'{name}.')}\n" for name, section in SHARED.items()]
-    return "\n".join(parts)
+    return "\n".join([*parts, methods_section()])
+
+
+def methods_section() -> str:
+    lines = ["## `method`\n", "| Key | Meaning | Defaults |", "| --- | --- | --- |"]
+    defaults: dict[tuple[str, str], dict[object, list[str]]] = {}
+    for name, (_, arguments) in METHODS.items():
+        for key, field in arguments.model_fields.items():
+            defaults.setdefault((key, field.description), {}).setdefault(field.default, []).append(name)
+    for (key, meaning), values in defaults.items():
+        listing = "; ".join(f"{value} for {', '.join(names)}" for value, names in values.items())
+        lines.append(f"| `method.{key}` | {meaning} | {listing} |")
+    lines += ["", "| Method | Also sets |", "| --- | --- |"]
+    for name, (_, arguments) in METHODS.items():
+        settings = ", ".join(f"`{key}: {value}`" for key, value in flatten(arguments.defaults).items())
+        lines.append(f"| `{name}` | {settings.replace(chr(39), '')} |")
+    return "\n".join(lines) + "\n"
 
 
 def measures_page() -> str:

@@ -17,6 +17,7 @@ __getattr__, __dir__, __all__ = attach(
         "config": ["metric"],
         "errors": ["InputError"],
         "evaluation": ["compare", "evaluate", "load_encoder"],
+        "methods": ["Method"],
         "metrics": ["class_mi"],
         "mi": ["MIEstimate", "estimate_mi"],
         "running": ["report_results"],

@@ -35,6 +35,7 @@ class TrialContext:
     warnings: list[str] = field(default_factory=list)
     epoch_scores: dict[int, float] = field(default_factory=dict)
     fingerprints: dict[str, str] = field(default_factory=dict)  # of its inputs when it was planned, by key
+    on_curve: Callable[[int, dict[str, float]], None] | None = None  # hears (step, terms) as training goes
 
     def score_epoch(self, epoch: int, score: Callable[[], float]) -> None:
         """Tells the scheduler, if there is one, how well training goes. Higher is better."""

@@ -40,7 +40,7 @@ def _best_setting(encoders: Encoders, rows: pd.DataFrame) -> list[str]:
         lead = paired(best, second, column, scale)
         clear = "a clear difference" if lead.low * lead.high > 0 else "so this run cannot tell the two apart"
         against = f"{lead.text(unit)}, {clear}"
-        if "train.epochs" in rows and not rows["train.epochs"].any():
+        if "train.epochs" in rows and rows["train.epochs"].eq(0).all():
             # Every seed measures the same frozen encoders, so their spread says nothing.
             against = (
                 f"{lead.mean:+.2f} {unit}".rstrip()

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, PlainValidator, PositiveFloat
 
 from mi_ray.config.base import AS_TEXT, LISTED, InputPath, Section, absolute_path, name_or_plugin
 
+HEAD_SUFFIX = ".head.safetensors"  # of the head that a sweep stores beside an encoder
 WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".torch", ".tar")
 
 
@@ -40,7 +41,9 @@ class EncoderConfig(Section):
     prefix: str | None = Field(
         None, description="Which backbone to take from a checkpoint that holds several."
     )
-    layer: str | None = Field(None, description="Measure this inner layer instead of the last.")
+    layer: str | None = Field(
+        None, description="Measure this inner layer instead of the last; `projection` is the trained head."
+    )
     input_size: int | None = Field(
         None,
         ge=8,
@@ -64,3 +67,7 @@ class EncoderConfig(Section):
     heads: int | None = Field(
         None, ge=1, description="ViTs: attention heads, which tensors do not show. Unset: from the evidence."
     )
+
+    @property
+    def reads_head(self) -> bool:
+        return (self.layer or "").partition(".")[0] == "projection"

@@ -3,19 +3,22 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_serializer, model_validator
 
-from mi_ray.config.augment import AugmentConfig
-from mi_ray.config.base import AS_TEXT, DataFacts, Precision, Section, TrialConfig, one_of
+from mi_ray.config.augment import MAX_VIEWS, AugmentConfig, ViewConfig
+from mi_ray.config.base import AS_TEXT, LISTED, DataFacts, Precision, Section, TrialConfig, one_of
 from mi_ray.config.data import DataConfig, data_keys
 from mi_ray.config.encoder import EncoderConfig
 from mi_ray.config.measures import CriticConfig, MeasureConfig
+from mi_ray.config.method import MethodConfig, unused_keys, with_method_defaults
 from mi_ray.errors import InputError, unknown
+from mi_ray.plugins import Plugin
 
+_OPTIONAL_SECTIONS = ("method", "views", "transfer")
 LOSSES = {
     "infonce": "mi_ray.training.losses:InfoNCE",
-    "byol": "mi_ray.training.losses:BYOL",
-    "vicreg": "mi_ray.training.losses:VICReg",
+    "byol": "mi_ray.training.losses:BYOLObjective",
+    "vicreg": "mi_ray.training.losses:VICRegObjective",
 }
 
 
@@ -26,7 +29,7 @@ class TrainConfig(Section):
         "`class:*` is one trial per task. Controls have `none`.",
     )
     loss: Annotated[str, one_of("loss", LOSSES, plugins=True), AS_TEXT] = Field(
-        "infonce", description="`infonce`, `byol`, `vicreg` or `module:function`."
+        "infonce", description="Without `method.name`: `infonce`, `byol`, `vicreg` or `module:function`."
     )
     epochs: int = Field(10, ge=0, description="Passes over the training images; 0 trains nothing.")
     batch_size: int = Field(64, ge=2, le=65536, description="Pairs per step, K.")
@@ -39,6 +42,13 @@ class TrainConfig(Section):
         "fixed", description="Scales `lr` by (batch_size / 64) to the power 0, ½ or 1."
     )
     weight_decay: float = Field(1e-4, ge=0, description="Not applied to biases and normalisation layers.")
+    decay_all: bool = Field(False, description="Apply `weight_decay` to those too (not with LARS).")
+    lars_trust: float = Field(0.001, gt=0, description="LARS: a step's length as a share of the weights'.")
+    lars_clip: bool = Field(False, description="LARS: use that share as a layer's rate, but at most `lr`.")
+    clip_gradients: float | None = Field(None, gt=0, description="Largest norm of the whole gradient.")
+    freeze: Annotated[tuple[str, ...], LISTED] = Field(
+        (), description="Layers that keep their weights and statistics. `..NAME` is all up to and with NAME."
+    )
     warmup: float = Field(0.05, ge=0, le=1, description="Share of the steps with a linear warm-up.")
     head_hidden: int = Field(128, ge=2, description="Width of the projection head's hidden layer.")
     head_dim: int = Field(64, ge=2, description="Width of the projection head's output.")
@@ -87,8 +97,14 @@ class EncoderTraining(TrialConfig):
 
     data: DataConfig = DataConfig()
     encoder: EncoderConfig = EncoderConfig()
+    method: MethodConfig | None = None
     train: TrainConfig = TrainConfig()
     augment: AugmentConfig = Field(AugmentConfig(), description="The views that training sees.")
+    views: dict[str, ViewConfig] | None = Field(
+        None,
+        description="With `method.name`: how many, or a list. `views.N.KEY` changes the Nth entry: its "
+        "`count`, its `size`, or any `augment` key.",
+    )
     negatives: DataConfig | None = Field(
         None,
         description="Images to use as negatives: a source's name, a path, or keys. Keys without a `name` or "
@@ -108,19 +124,94 @@ class EncoderTraining(TrialConfig):
         inherited = {"size": data.get("size")} if "name" in negatives else data
         return {**settings, "negatives": {**inherited, **negatives}}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _method_s_defaults(cls, settings: Any) -> Any:
+        return with_method_defaults(settings) if isinstance(settings, dict) else settings
+
     @model_validator(mode="after")
     def _negatives_are_used(self) -> Self:
-        if self.negatives is not None and (self.train.loss != "infonce" or self.train.method == "supcon"):
+        is_infonce = self.method is None and self.train.loss == "infonce" and self.train.method != "supcon"
+        if self.negatives is not None and not is_infonce:
             raise ValueError("`negatives` needs train.loss=infonce, and the pairing simclr or class")
         return self
 
+    @model_validator(mode="after")
+    def _views_can_be_made(self) -> Self:
+        for number, view in (self.views or {}).items():
+            if (own := view.over(self.augment)).crop_scale > own.crop_max:
+                raise ValueError(
+                    f"views.{number}: crop_scale={own.crop_scale} is above crop_max={own.crop_max}. Lower it"
+                )
+        if self.method and self.views and not self.method.fewest_views <= self.n_views <= MAX_VIEWS:
+            raise ValueError(
+                f"views: {self.method.name} takes {self.method.fewest_views} to {MAX_VIEWS}, not {self.n_views}"
+            )
+        return self
+
+    @model_serializer(mode="wrap")
+    def _only_what_applies(self, dump: Any) -> dict[str, Any]:
+        """A record must not say train.loss=infonce of a trial that ran BYOL."""
+        keys = {name: part for name, part in dump(self).items() if part or name not in _OPTIONAL_SECTIONS}
+        for section in keys.keys() & {"train", "augment"}:
+            unused = unused_keys(self.method, section, keys[section])
+            keys[section] = {name: value for name, value in keys[section].items() if name not in unused}
+        for number, view in keys.get("views", {}).items():
+            keys["views"][number] = {name: value for name, value in view.items() if value is not None}
+        return keys
+
+    @property
+    def view_groups(self) -> list[ViewConfig]:
+        return [view for view in self.views.values() if view.count] if self.views else [ViewConfig(count=2)]
+
+    @property
+    def n_views(self) -> int:
+        return sum(view.count for view in self.view_groups)
+
+    @property
+    def is_own_loop(self) -> bool:
+        return self.method is not None and self.method.is_loop
+
     def versions(self) -> dict[str, int]:
+        # A loss that is a module or a class once kept its state between trials, and missed the temperature.
+        if isinstance(loss := self.train.loss, Plugin) and not loss.is_function():
+            return {"training": 1, "loss_module": 1 + ("temperature" in self.train.model_fields_set)}
         return {"training": 1}
 
 
 class EncoderTrial(EncoderTraining):
     critic: CriticConfig = CriticConfig()
     measure: MeasureConfig = MeasureConfig()
+    transfer: dict[str, DataConfig] | None = Field(
+        None,
+        description="`transfer.NAME`: another labelled set to measure on, as a source's name, a path, or "
+        "`data` keys. Its rows have the task `NAME`, or `NAME:TASK`.",
+    )
+
+    @field_validator("transfer", mode="before")
+    @classmethod
+    def _transfer_in_short(cls, sets: Any) -> Any:
+        if not isinstance(sets, Mapping | None) or {"name", "path"} & set(sets or ()):
+            raise ValueError("should give each set a name, as in transfer.sketches=PATH")
+        given = {name: keys for name, keys in (sets or {}).items() if keys is not None}
+        return {
+            n: keys if isinstance(keys, DataConfig) else data_keys(keys) for n, keys in given.items()
+        } or None
+
+    @model_validator(mode="after")
+    def _own_loop_is_measured_at_its_end(self) -> Self:
+        if self.is_own_loop and self.measure.every:
+            raise ValueError("measure.every cannot look into your own loop. Call mi_ray.Monitor there")
+        return self
+
+    @property
+    def measures_head(self) -> bool:
+        return not self.is_own_loop and self.encoder.reads_head
+
+    def transfer_tasks(self, name: str, tasks: Sequence[str]) -> dict[str, str]:
+        """Each task of a transfer set that is measured -> its name in the results."""
+        measured = tasks[:1] if self.measure.tasks == ("main",) else tasks
+        return {task: name if len(tasks) == 1 else f"{name}:{task}" for task in measured}
 
     def versions(self) -> dict[str, int]:
         measures = {name: measure.version for name, measure in self.measure.chosen.items()}
@@ -134,14 +225,35 @@ class EncoderTrial(EncoderTraining):
             raise InputError(
                 "These measures need labels, and the data has none. Use --set measure.only=null."
             )
-        if self.train.pairing.endswith(":*") and tasks:
+        for name in self.transfer or {}:
+            if not (own := self.transfer_tasks(name, list(facts[f"transfer.{name}"].largest_class))):
+                raise InputError(f"transfer.{name} has no labels. Give a labelled set.")
+            if set(own.values()) & set(tasks):
+                raise InputError(f"transfer.{name} has the name of one of the data's tasks. Rename it.")
+        if self.measures_head and self.train.epochs == 0:
+            raise InputError(f"encoder.layer={self.encoder.layer} is made by training. Raise train.epochs.")
+        of_classes = [task for task in tasks if task not in facts["data"].not_classes]
+        if self.train.pairing.endswith(":*") and of_classes:
             each = [
-                self.train.model_copy(update={"pairing": f"{self.train.method}:{task}"}) for task in tasks
+                self.train.model_copy(update={"pairing": f"{self.train.method}:{task}"})
+                for task in of_classes
             ]
             return [
                 trial for train in each for trial in self.model_copy(update={"train": train}).fitted_to(facts)
             ]
+        by_method = self.method is not None and self.method.needs_labels
+        asker = f"method.name={self.method.name}" if self.method and by_method else None
+        if asker and not tasks:
+            raise InputError(f"{asker} needs labels, and the data has none. Use a method such as simclr.")
         paired_on = self.train.task_among(tasks)
+        if paired_on and paired_on not in of_classes:
+            other = f"train.pairing={self.train.method}:{of_classes[0]}" if of_classes else "simclr"
+            raise InputError(
+                f"{asker or f'train.pairing={self.train.pairing}'} needs classes, and the labels of "
+                f"{paired_on!r} are measurements or several an image. Use {other}."
+            )
+        if paired_on and not facts["data"].largest_class[paired_on]:
+            raise InputError(f"No training image has a label for task {paired_on!r}. Use simclr.")
         if self.train.epochs and facts["data"].n_train < 2:
             raise InputError("Training needs at least 2 training images. Add images, or raise data.limit.")
         if paired_on and self.train.method == "class" and facts["data"].largest_class[paired_on] < 2:
@@ -153,8 +265,13 @@ class EncoderTrial(EncoderTraining):
         settings["encoder"] = self.encoder.model_copy(update={"layer": None})
         return EncoderTraining.model_construct(**settings)
 
-    def control(self) -> Self:
+    def control(self) -> Self | None:
+        if self.is_own_loop and "name" not in self.encoder.model_fields_set:
+            return None  # only the user knows which network their loop starts from
         untrained = {
+            "encoder": self.encoder.model_copy(update={"layer": None} if self.measures_head else {}),
+            "method": None,
+            "views": None,
             "train": TrainConfig(epochs=0, pairing="none"),
             "augment": AugmentConfig(),
             "negatives": None,
@@ -172,5 +289,6 @@ class EncoderTrial(EncoderTraining):
         side, name = facts["data"].side, str(self.encoder.name)
         per_pixel = 0.5 if name.startswith("small_cnn") else 0.5 if name == "resnet18" else 2.0
         per_pixel *= 16 if side <= 64 and not name.startswith("small_cnn") else 1
-        views = (4 if self.negatives else 2) * self.train.batch_size if self.train.epochs else 32
-        return 2.0 + views * side**2 * per_pixel / 2**20
+        pixels = sum(view.count * view.side(side) ** 2 for view in self.view_groups)
+        pixels *= (2 if self.negatives else 1) * self.train.batch_size
+        return 2.0 + (pixels if self.train.epochs else 32 * side**2) * per_pixel / 2**20

@@ -56,6 +56,8 @@ def fields_of(
 ) -> Iterator[tuple[str, Any]]:
     """Each dotted key of a config class, with its pydantic field. `closed` sections are not entered."""
     for name, field in kind.model_fields.items():
+        if field.exclude:  # worked out from the keys, and not one itself
+            continue
         if (section := _section_in(field.annotation)) and section not in closed:
             yield from fields_of(section, f"{prefix}{name}.", closed)
         else:

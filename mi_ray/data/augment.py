@@ -20,9 +20,15 @@ def _uniform(low: float, high: float, *shape: int, device: torch.device) -> Tens
     return torch.empty(shape, device=device).uniform_(low, high)
 
 
-def crop_boxes(count: int, min_scale: float, device: torch.device) -> tuple[Tensor, Tensor]:
+def _factor_range(strength: float) -> tuple[float, float]:
+    return max(0, 1 - 0.8 * strength), 1 + 0.8 * strength
+
+
+def crop_boxes(
+    count: int, min_scale: float, device: torch.device, max_scale: float = 1
+) -> tuple[Tensor, Tensor]:
     """The start and length of each crop, (N, 2) as shares of the height and width."""
-    area = _uniform(min_scale, 1, count, CROP_TRIES, device=device)
+    area = _uniform(min_scale, max_scale, count, CROP_TRIES, device=device)
     aspect = _uniform(-math.log(4 / 3), math.log(4 / 3), count, CROP_TRIES, device=device).exp()
     sides = torch.stack([area / aspect, area * aspect], dim=2).sqrt()  # (N, tries, 2)
     fits, first = (sides <= 1).all(2).max(1)
@@ -92,6 +98,10 @@ class Augment:
             sigma = torch.where(self._chosen(config.blur_probability, count), sigma, 1e-3)
             weights = blurring(sigma, config.blur_kernel, self.side)[:, None]
             views = weights @ views @ weights.mT
+        if config.solarize_probability > 0:
+            # min(x, 1 − x) inverts the bright half; min(x, 2 − x) leaves an image as it is.
+            mirror = 2.0 - self._chosen(config.solarize_probability, count).float().view(-1, 1, 1, 1)
+            views = torch.minimum(views, mirror - views)
         if self._custom is not None:
             views = self._custom(views)
         return views.contiguous(memory_format=torch.channels_last)
@@ -101,7 +111,7 @@ class Augment:
 
     def _crop(self, images: Tensor) -> Tensor:
         count, _, inputs, _ = images.shape
-        start, length = crop_boxes(count, self.config.crop_scale, self.device)
+        start, length = crop_boxes(count, self.config.crop_scale, self.device, self.config.crop_max)
         rows, columns = resampling(start, length.clamp(min=1 / inputs), inputs, self.side).unbind(1)
         flipped = self._chosen(self.config.flip_probability, count).view(-1, 1, 1)
         columns = torch.where(flipped, columns.flip(1), columns)
@@ -113,11 +123,17 @@ class Augment:
     def _jitter(self, pixels: Tensor) -> Tensor:
         count, strength = len(pixels), self.config.jitter
         active = self._chosen(self.config.jitter_probability, count)
-        factor = _uniform(max(0, 1 - 0.8 * strength), 1 + 0.8 * strength, 3, count, 1, 1, device=self.device)
-        factor = torch.where(active.view(-1, 1, 1), factor, 1.0)
+        low, high = _factor_range(strength)
+        factor = _uniform(low, high, 3, count, 1, 1, device=self.device)
         turn = _uniform(-1, 1, count, device=self.device) * min(0.2 * strength, 0.5) * active
         # At each of three stages an image gets brightness (0), contrast (1) or saturation (2).
         operation = torch.rand(3, count, 1, 1, device=self.device).argsort(0)
+        if self.config.jitter_saturation != 1:
+            least, most = _factor_range(strength * self.config.jitter_saturation)
+            factor = torch.where(
+                operation == 2, least + (factor - low) * (most - least) / (high - low), factor
+            )
+        factor = torch.where(active.view(-1, 1, 1), factor, 1.0)
         matrices = factor * self._identity + (1 - factor) * (operation == 2) * self._to_grey
         pull_to_mean = (1 - factor) * (operation == 1)
         # Hue comes before one of the stages, or last: a random quarter of the batch for each place.

@@ -37,13 +37,14 @@ class ImageBatches:
 
 
 class SameClassPairs:
-    """Pairs an item with another of its class, never with itself."""
+    """Pairs an item with another of its class, never with itself. An unlabelled item (−1) is in no pair."""
 
     def __init__(self, labels: np.ndarray, device: torch.device) -> None:
+        labels = labels + 1  # the unlabelled come first, as class 0
         order = np.argsort(labels, kind="stable")
         counts = np.bincount(labels)
         starts = (np.cumsum(counts) - counts)[labels]
-        self.pairable = torch.from_numpy(np.flatnonzero(counts[labels] > 1)).to(device)
+        self.pairable = torch.from_numpy(np.flatnonzero((counts[labels] > 1) & (labels > 0))).to(device)
         self._order = torch.from_numpy(order).to(device)
         # Per item: where its class starts in `order`, its place in the class, and the class's size.
         self._place = torch.from_numpy(np.stack([starts, np.argsort(order) - starts, counts[labels]])).to(

@@ -10,6 +10,7 @@ from typing import Any
 from safetensors import SafetensorError, deserialize
 
 from mi_ray.config.data import DataConfig
+from mi_ray.config.encoder import HEAD_SUFFIX
 from mi_ray.config.resolve import nest, resolve_config
 from mi_ray.data.cache.building import cache_root
 from mi_ray.errors import InputError, unknown
@@ -51,6 +52,8 @@ class StoredEncoder:
         copies = LocalStorage(cache_root() / "encoders")
         name = f"{hashlib.sha256(content).hexdigest()[:20]}/{PurePosixPath(inside).name}"
         copies.write(name, content)
+        if head := storage.read(str(PurePosixPath(inside).with_suffix(HEAD_SUFFIX))):
+            copies.write(str(PurePosixPath(name).with_suffix(HEAD_SUFFIX)), head)
         return copies.root / name
 
     def _plugin(self) -> Plugin | None:

@@ -10,6 +10,7 @@ from mi_ray.errors import InputError
 from mi_ray.models import architectures, hugging_face, recognition
 from mi_ray.models.checkpoint_keys import CheckpointTensors, load_backbone
 from mi_ray.models.encoder import Encoder
+from mi_ray.models.heads import stored_head, with_head
 from mi_ray.models.hub import Published
 from mi_ray.models.identity import check_encoder, checkpoint_of, published
 from mi_ray.models.own_module import preprocessing_of
@@ -160,6 +161,9 @@ def build_encoder(config: EncoderConfig, side: int) -> Encoder:
     """The encoder for images of `side` pixels. Random weights come from torch's global generator."""
     check_encoder(config)
     file = checkpoint_of(config)
+    if config.layer and config.reads_head:
+        backbone = build_encoder(config.model_copy(update={"layer": None}), side)
+        return with_head(backbone, stored_head(file), config.layer)
     if file and (header := read_header(file)):
         parts = _our_file(file, header, config)
     elif source := published(config):

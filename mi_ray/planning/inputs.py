@@ -79,6 +79,12 @@ def _facts_of(data: ImageSet) -> DataFacts:
     return DataFacts(data.side, len(train), largest, n_classes, sizes, not_classes)
 
 
+def _unset(section: Section, values: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: value for key, value in values.items() if key == "size" or key not in section.model_fields_set
+    }
+
+
 class Inputs:
     """Opens each distinct input once, however many trials use it."""
 
@@ -97,7 +103,14 @@ class Inputs:
         if encoder not in self._sizes:
             check_encoder(encoder)
             self._sizes[encoder] = preferred_input(encoder)
-        return config.model_copy(update={"data": sized_for(data, self._sizes[encoder], self.images)})
+        sized: dict[str, Any] = {"data": sized_for(data, self._sizes[encoder], self.images)}
+        if transfer := getattr(config, "transfer", None):
+            as_trained = {"size": self.images(sized["data"]).side, "crop": sized["data"].crop}
+            sized["transfer"] = {
+                name: other if other.size else other.model_copy(update=_unset(other, as_trained))
+                for name, other in transfer.items()
+            }
+        return config.model_copy(update=sized)
 
     def images(self, config: DataConfig) -> ImageSet:
         if config not in self._images:

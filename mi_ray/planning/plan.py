@@ -61,7 +61,7 @@ class Planner:
         configs = [(point, resolve_config(kind, point.settings)) for point in points]
         configs = [(point, self.inputs.sized_for_encoder(config)) for point, config in configs]
         jobs: dict[tuple[str, str | None], Job] = {}
-        controls: dict[TrialConfig, Job] = {}
+        controls: dict[str, Job] = {}
         for point, declared in configs:
             self.paths |= set(parts_of(declared, Path).values())
             facts = self.inputs.facts(declared)
@@ -69,9 +69,9 @@ class Planner:
                 job = self._job(config, point, config.gpu_gib(facts))
                 jobs.setdefault((job.id, point.arm), job)
                 if control and not config.is_control and (untrained := config.control()) is not None:
-                    if untrained not in controls:
-                        controls[untrained] = self._job(untrained, point, job.gpu_gib, control_of=job.entry)
-                    job.entry.control_id = controls[untrained].id
+                    if (key := untrained.model_dump_json()) not in controls:
+                        controls[key] = self._job(untrained, point, job.gpu_gib, control_of=job.entry)
+                    job.entry.control_id = controls[key].id
         planned = {job.id for job in jobs.values()}
         return [*jobs.values(), *{job.id: job for job in controls.values() if job.id not in planned}.values()]
 
@@ -83,7 +83,9 @@ class Planner:
         axes = {key: label(_as_resolved(key, value, settings)) for key, value in point.varied.items()}
         if control_of is not None:
             axes = {
-                key: value for key, value in axes.items() if key.startswith(("data.", "encoder.", "critic."))
+                key: value
+                for key, value in axes.items()
+                if key.startswith(("data.", "encoder.", "critic.", "transfer."))
             }
         entry = Entry(
             id=trial_id,

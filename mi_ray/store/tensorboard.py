@@ -1,5 +1,6 @@
 """A record's curves as a TensorBoard event file."""
 
+import math
 import re
 import struct
 import time
@@ -27,7 +28,7 @@ def write_events(storage: Storage, record: Record, label: str) -> None:
             values = [
                 Summary.Value(tag=f"{tag}/{column}", simple_value=values[index])
                 for column, values in curve.items()
-                if isinstance(values[index], float)
+                if isinstance(values[index], float) and not math.isnan(values[index])
             ]
             events.append(Event(wall_time=now, step=int(step), summary=Summary(value=values)))
     if events:

@@ -1,4 +1,4 @@
-"""Training objectives. Each maps 2K views, where view i is paired with view i + K, to a float32 loss."""
+"""The methods behind `train.loss`. Each maps 2K views, view i paired with view i + K, to a float32 loss."""
 
 import copy
 import inspect
@@ -12,22 +12,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mi_ray.config.encoder_trial import LOSSES, TrainConfig
+from mi_ray.methods.byol import cosine_distance
+from mi_ray.methods.method import Method, ViewBatch
+from mi_ray.methods.simclr import info_nce
+from mi_ray.methods.supcon import sup_con, unlabelled_apart
+from mi_ray.methods.vicreg import vic_terms
 from mi_ray.models.encoder import Encoder
 from mi_ray.models.heads import projection_head
 from mi_ray.plugins import Plugin, resolve
-
-
-def cosine_logits(views: Tensor, temperature: float) -> Tensor:
-    """(2K, 2K) similarities over the temperature, with −∞ where a view meets itself."""
-    unit = functional.normalize(views.float(), dim=1)
-    logits = (unit / temperature) @ unit.T
-    logits.diagonal().fill_(-math.inf)
-    return logits
-
-
-def info_nce(views: Tensor, temperature: float) -> Tensor:
-    partners = torch.arange(len(views), device=views.device).roll(len(views) // 2)
-    return functional.cross_entropy(cosine_logits(views, temperature), partners)
 
 
 def info_nce_with_negatives(views: Tensor, negatives: Tensor, temperature: float) -> Tensor:
@@ -37,27 +29,14 @@ def info_nce_with_negatives(views: Tensor, negatives: Tensor, temperature: float
     return -(torch.cat([positive, unit @ others.T], dim=1) / temperature).log_softmax(1)[:, 0].mean()
 
 
-def sup_con(views: Tensor, labels: Tensor, temperature: float) -> Tensor:
-    """Khosla et al. (2020), with the mean over positives outside the logarithm. `labels` is (2K,)."""
-    positives = labels[:, None] == labels
-    positives.diagonal().fill_(False)
-    log_chance = torch.where(positives, cosine_logits(views, temperature).log_softmax(1), 0.0)
-    return -(log_chance.sum(1) / positives.sum(1)).mean()
-
-
 def vic_reg(views: Tensor) -> Tensor:
     """Bardes et al. (2022), with their weights 25, 25 and 1."""
-    sides = views.float().unflatten(0, (2, -1))  # (2, K, D)
-    centred = sides - sides.mean(1, keepdim=True)
-    covariance = centred.mT @ centred / (sides.shape[1] - 1)
-    variance = covariance.diagonal(dim1=1, dim2=2)
-    too_narrow = functional.relu(1 - (variance + 1e-4).sqrt()).mean()
-    correlated = (covariance.square().sum() - variance.square().sum()) / sides.shape[2]
-    return 25 * functional.mse_loss(sides[0], sides[1]) + 25 * too_narrow + correlated
+    apart, too_narrow, correlated = vic_terms(views.float().unflatten(0, (2, -1)))
+    return 25 * apart + 25 * too_narrow + correlated
 
 
-class Objective(nn.Module):
-    """An encoder, its projection head, and the loss on what they put out."""
+class Objective(Method):
+    """An encoder, its projection head, and the loss on what they put out. It takes both views as one batch."""
 
     def __init__(
         self, encoder: Encoder, config: TrainConfig, autocast: Callable[[], AbstractContextManager[Any]]
@@ -68,12 +47,19 @@ class Objective(nn.Module):
             encoder, projection_head(encoder.dim, config.head_hidden, config.head_dim)
         )
 
+    @property
+    def head(self) -> nn.Module:
+        return self.network[1]
+
     def through(self, network: nn.Module, inputs: Tensor) -> Tensor:
         with self.autocast():
             return network(inputs).float()
 
     def before_step(self, share_done: float) -> None:
         """Updates whatever is not learned by gradient."""
+
+    def on_batch(self, batch: ViewBatch) -> Any:
+        return self(batch.runs[0], batch.labels if self.config.method != "simclr" else None, batch.negatives)
 
 
 class InfoNCE(Objective):
@@ -85,16 +71,16 @@ class InfoNCE(Objective):
             return info_nce_with_negatives(views[: len(images)], views[len(images) :], temperature)
         views = self.through(self.network, images)
         if self.config.method == "supcon" and labels is not None:
-            return sup_con(views, labels.repeat(2), temperature)
+            return sup_con(views, unlabelled_apart(labels).repeat(2), temperature)
         return info_nce(views, temperature)
 
 
-class VICReg(Objective):
+class VICRegObjective(Objective):
     def forward(self, images: Tensor, labels: Tensor | None, negatives: Tensor | None) -> Tensor:
         return vic_reg(self.through(self.network, images))
 
 
-class BYOL(Objective):
+class BYOLObjective(Objective):
     """Grill et al. (2020). The target's momentum rises from 0.99 to 1 along a cosine."""
 
     def __init__(self, *arguments: Any) -> None:
@@ -111,20 +97,38 @@ class BYOL(Objective):
         predicted = self.through(self.predictor, self.through(self.network, images))
         with torch.no_grad():
             targets = self.through(self.target, images).roll(len(images) // 2, 0)
-        return 2 - 2 * functional.cosine_similarity(predicted, targets).mean()
+        return cosine_distance(predicted, targets)
+
+
+def _named_by(function: Any) -> set[str]:
+    return set(
+        inspect.signature(function.forward if isinstance(function, nn.Module) else function).parameters
+    )
 
 
 class PluginLoss(Objective):
-    """`function(first, second)` on the (K, D) projections; `temperature` and `labels` if it names them."""
+    """`loss(first, second)` on the (K, D) projections; `temperature` and `labels` if it names them.
+
+    A class is built, and an object is copied, so that each trial has its own.
+    """
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         assert isinstance(self.config.loss, Plugin)
-        self.function = self.config.loss.load()
-        self.wanted = set(inspect.signature(self.function).parameters)
+        loss, temperature = self.config.loss.load(), self.config.temperature
+        if isinstance(loss, type):
+            loss = loss(**({"temperature": temperature} if "temperature" in _named_by(loss) else {}))
+        else:
+            loss = copy.deepcopy(loss)
+        has_own = isinstance(getattr(loss, "temperature", None), int | float)
+        if has_own and "temperature" in self.config.model_fields_set:
+            loss.temperature = temperature
+        self.function, self.wanted = loss, _named_by(loss)
 
-    def forward(self, images: Tensor, labels: Tensor | None, negatives: Tensor | None) -> Tensor:
+    def forward(self, images: Tensor, labels: Tensor | None, negatives: Tensor | None) -> Any:
         offered = {"temperature": self.config.temperature, "labels": labels}
+        if labels is not None and "labels" in self.wanted:
+            offered["labels"] = unlabelled_apart(labels)
         extras = {name: value for name, value in offered.items() if name in self.wanted}
         return self.function(*self.through(self.network, images).chunk(2), **extras)
 

@@ -1,5 +1,6 @@
 """Optimisers, and their peak learning rate."""
 
+import inspect
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ class LARS(torch.optim.SGD):
     """SGD whose step for each weight matrix is in proportion to its norm (You et al. 2017)."""
 
     TRUST = 0.001
+    trust, clip = TRUST, False
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -22,20 +24,44 @@ class LARS(torch.optim.SGD):
                 if weight.grad is not None and weight.ndim > 1:
                     update = weight.grad.add_(weight, alpha=group["lars_decay"])
                     norm, update_norm = weight.norm(), update.norm()
-                    update.mul_(torch.where(norm * update_norm > 0, self.TRUST * norm / update_norm, 1.0))
-        return super().step(closure)
+                    ratio = self.trust * norm / update_norm
+                    ratio = (ratio / group["lr"]).clamp_(max=1) if self.clip else ratio
+                    update.mul_(torch.where(norm * update_norm > 0, ratio, 1.0))
+        # Without SGD's own wrapper, which would run the step's hooks a second time.
+        return inspect.unwrap(torch.optim.SGD.step)(self, closure)
+
+
+def _groups(weights: list[nn.Parameter], config: TrainConfig, **options: Any) -> list[dict[str, Any]]:
+    decay = "lars_decay" if config.optimizer == "lars" else "weight_decay"
+    of_vectors = config.weight_decay if config.decay_all else 0.0
+    return [
+        {"params": [weight for weight in weights if weight.ndim > 1], decay: config.weight_decay, **options},
+        {"params": [weight for weight in weights if weight.ndim <= 1], decay: of_vectors, **options},
+    ]
 
 
 def build_optimizer(model: nn.Module, config: TrainConfig) -> torch.optim.Optimizer:
     learned = [weight for weight in model.parameters() if weight.requires_grad]
-    decay = "lars_decay" if config.optimizer == "lars" else "weight_decay"
-    groups = [
-        {"params": [weight for weight in learned if weight.ndim > 1], decay: config.weight_decay},
-        {"params": [weight for weight in learned if weight.ndim <= 1], decay: 0.0},
-    ]
+    parts = [model.get_submodule(name) for name in getattr(model, "constant_rate", ())]
+    constant = {weight for part in parts for weight in part.parameters()}
+    groups = _groups([weight for weight in learned if weight not in constant], config)
+    if constant:
+        own = [weight for weight in learned if weight in constant]
+        groups += _groups(own, config, lr=peak_lr(config), scheduled=False)
+    optimizer: torch.optim.Optimizer
     if config.optimizer == "adamw":
-        return torch.optim.AdamW(groups, config.lr, fused=learned[0].device.type == "cpu" or None)
-    return (LARS if config.optimizer == "lars" else torch.optim.SGD)(groups, config.lr, momentum=0.9)
+        optimizer = torch.optim.AdamW(groups, config.lr, fused=learned[0].device.type == "cpu" or None)
+    else:
+        optimizer = (LARS if config.optimizer == "lars" else torch.optim.SGD)(groups, config.lr, momentum=0.9)
+    if isinstance(optimizer, LARS):
+        optimizer.trust, optimizer.clip = config.lars_trust, config.lars_clip
+    if (largest := config.clip_gradients) is not None:
+
+        def clip(*_: Any) -> None:
+            nn.utils.clip_grad_norm_(learned, largest, foreach=learned[0].device.type == "cpu" or None)
+
+        optimizer.register_step_pre_hook(clip)
+    return optimizer
 
 
 def peak_lr(config: TrainConfig) -> float:

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import torch
 from safetensors.torch import load, save
+from torch import nn
 
+from mi_ray.config.encoder import HEAD_SUFFIX
 from mi_ray.models.encoder import Encoder
+from mi_ray.models.heads import head_to_bytes, tensors_of
 from mi_ray.models.recipe import Header
 from mi_ray.training.stored_products import ProductStore
 from mi_ray.trial import TrialContext
@@ -16,13 +18,11 @@ from mi_ray.trial import TrialContext
 
 def encoder_to_bytes(encoder: Encoder) -> bytes:
     """The backbone under its own key names, with a header that rebuilds it."""
-    tensors = {
-        key: value.detach().cpu().clone(memory_format=torch.contiguous_format)
-        for key, value in encoder.backbone.state_dict().items()
-    }
     # From now on the weights have a size of their own: the one they were trained at.
     preprocessing = replace(encoder.preprocessing, input_size=encoder.input_size or encoder.side)
-    return save(tensors, Header(encoder.recipe, preprocessing, encoder.layer).as_metadata())
+    return save(
+        tensors_of(encoder.backbone), Header(encoder.recipe, preprocessing, encoder.layer).as_metadata()
+    )
 
 
 class EncoderStore(ProductStore):
@@ -35,14 +35,22 @@ class EncoderStore(ProductStore):
     def file(self, epoch: int) -> str:
         return f"{self._stem}-epoch{epoch}.safetensors"
 
-    def put(self, encoder: Encoder, epoch: int) -> None:
+    def _head_file(self, epoch: int) -> str:
+        return f"{self._stem}-epoch{epoch}{HEAD_SUFFIX}"
+
+    def put(self, encoder: Encoder, epoch: int, head: nn.Module | None = None) -> None:
+        if head is not None:
+            self.write(self._head_file(epoch), head_to_bytes(head))
         self.write(self.file(epoch), encoder_to_bytes(encoder))
 
-    def load_into(self, encoder: Encoder, epoch: int) -> None:
+    def load_into(self, encoder: Encoder, epoch: int, head: nn.Module | None = None) -> None:
         encoder.backbone.load_state_dict(load(self.read(self.file(epoch)) or b""))
+        if head is not None:
+            head.load_state_dict(load(self.read(self._head_file(epoch)) or b""))
 
-    def has(self, epochs: list[int]) -> bool:
-        return all(self.load(self.file(epoch), load) is not None for epoch in epochs)
+    def has(self, epochs: list[int], heads: bool = False) -> bool:
+        files = [*map(self.file, epochs), *map(self._head_file, epochs if heads else ())]
+        return all(self.load(file, load) is not None for file in files)
 
     def put_summary(self, summary: dict[str, Any]) -> None:
         self.write(f"{self._stem}.json", json.dumps({**summary, "versions": self._versions}).encode())
@@ -52,9 +60,11 @@ class EncoderStore(ProductStore):
         summary = self.load(f"{self._stem}.json", json.loads) or {}
         return summary if summary.get("versions") == self._versions else None
 
-    def trained(self, epochs: list[int], train: Callable[[], dict[str, Any]]) -> tuple[dict[str, Any], bool]:
+    def trained(
+        self, epochs: list[int], train: Callable[[], dict[str, Any]], heads: bool = False
+    ) -> tuple[dict[str, Any], bool]:
         """The summary, and whether it was stored already. If not, `train` puts the epochs and returns it."""
-        if (summary := self.summary()) is not None and self.has(epochs):
+        if (summary := self.summary()) is not None and self.has(epochs, heads):
             return summary, True
         self.put_summary(summary := train())
         return summary, False

@@ -203,7 +203,7 @@ def run_on_tune(
         announced, searcher = request, QueueSearcher(queue, folder, progress, request, whole=bool(callbacks))
         searcher.room = max(searcher.room, 50 * slots)  # a change of Tuner waits for the slowest trial
         trainable = tune.with_parameters(
-            run_trial, storage=folder.storage, request=request, localise=localise
+            run_trial, storage=folder.storage, request=request, localise=localise, curves=bool(callbacks)
         )
         tuner = tune.Tuner(
             tune.with_resources(trainable, {"cpu": request.cpus, "gpu": request.gpus}),

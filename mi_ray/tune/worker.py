@@ -33,7 +33,7 @@ def _show(job: Job, activity: str) -> None:
 
 
 def run_trial(
-    config: dict[str, Any], storage: Storage, request: Request, localise: Localiser
+    config: dict[str, Any], storage: Storage, request: Request, localise: Localiser, curves: bool = False
 ) -> dict[str, Any]:
     job: Job = config["job"]
     _show(job, "starting")
@@ -67,16 +67,37 @@ def run_trial(
     def on_epoch(epoch: int, score: float) -> None:
         _report(job, {"epoch": epoch, "quick_score": score}, f"training, epoch {epoch}")
 
+    sent = 0
+
+    def on_curve(step: int, terms: dict[str, float]) -> None:
+        nonlocal sent
+        sent = step
+        # Tune's loggers place a result at `timesteps_total`.
+        _report(
+            job,
+            {f"train/{name}": value for name, value in terms.items()} | {"timesteps_total": step},
+            "training",
+        )
+
     context = TrialContext(
         runtime, storage, job.id, job.shared_id, on_progress, on_epoch if job.reports_epochs else None
     )
+    context.on_curve = on_curve if curves else None
     if request.gpus and not on_card:
         context.warn("Ray gave this trial a GPU, but torch finds none, so it ran on the CPU.")
     try:
         record = execute(job, context, localise)
+        curve = dict(record.curves.get("train", {}) if curves else {})
+        for index, step in enumerate(curve.pop("step", [])):
+            if step > sent:  # its encoder was trained by another trial
+                on_curve(step, {name: values[index] for name, values in curve.items()})
     except Stopped:
         raise SystemExit(0) from None
     # The main task's numbers are for users' logger callbacks; the record itself is already stored.
     first = record.rows[0] if record.rows else {}
     numbers = {name: value for name, value in first.items() if isinstance(value, int | float)}
-    return numbers | {"status": record.status, "error": record.error}
+    return (
+        numbers
+        | ({"timesteps_total": sent} if sent else {})
+        | {"status": record.status, "error": record.error}
+    )

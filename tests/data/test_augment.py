@@ -39,19 +39,23 @@ def test_blur_matches_torchvision_away_from_the_edge():
     torch.testing.assert_close((weights @ image @ weights.T)[:, 2:-2, 2:-2], expected[:, 2:-2, 2:-2])
 
 
-def test_crop_sizes_are_distributed_as_torchvision_s():
-    start, length = crop_boxes(1500, 0.08, CPU)
-    crop, image = v2.RandomResizedCrop(8), torch.empty(3, 1000, 1000)
+@pytest.mark.parametrize("largest", [1, 0.4])
+def test_crop_sizes_are_distributed_as_torchvision_s(largest):
+    start, length = crop_boxes(1500, 0.08, CPU, largest)
+    crop, image = v2.RandomResizedCrop(8, (0.08, largest)), torch.empty(3, 1000, 1000)
     boxes = [crop.make_params([image]) for _ in range(1500)]
     assert ks_2samp(length.prod(1), [box["height"] * box["width"] / 1e6 for box in boxes]).pvalue > 0.01
     assert ks_2samp(start[:, 0], [box["top"] / 1e3 for box in boxes]).pvalue > 0.01
 
 
-def test_each_image_gets_its_own_jitter_distributed_as_torchvision_s():
+@pytest.mark.parametrize("saturation", [1, 0.25])
+def test_each_image_gets_its_own_jitter_distributed_as_torchvision_s(saturation):
     image = torch.rand(3, 8, 8) * torch.tensor([1, 0.6, 0.3]).view(3, 1, 1)
-    config = AugmentConfig(**NOTHING | {"jitter": 1, "jitter_probability": 1})
+    config = AugmentConfig(
+        **NOTHING | {"jitter": 1, "jitter_probability": 1, "jitter_saturation": saturation}
+    )
     ours = Augment(config, 8, CPU)(image.expand(800, -1, -1, -1))
-    theirs = torch.stack([v2.ColorJitter(0.8, 0.8, 0.8, 0.2)(image) for _ in range(800)])
+    theirs = torch.stack([v2.ColorJitter(0.8, 0.8, 0.8 * saturation, 0.2)(image) for _ in range(800)])
     for statistic in (lambda x: x[:, 0].mean((1, 2)), lambda x: x[:, 2, 0, 0], lambda x: x.std((1, 2, 3))):
         assert ks_2samp(statistic(ours), statistic(theirs)).pvalue > 0.005
 

@@ -69,6 +69,15 @@ def test_a_lars_step_is_in_proportion_to_the_weights():
     torch.testing.assert_close(layer.bias, bias - 2)
 
 
+def test_lars_clips_its_trust_ratio_at_the_rate_and_the_gradient_is_clipped_first():
+    for lr, expected in ((0.5, 0.02 * 5), (0.01, 0.01 * 2)):  # trust·‖w‖, or else lr·‖g‖
+        layer = torch.nn.Linear(2, 1, bias=False)
+        layer.weight.data, layer.weight.grad = torch.tensor([[3.0, 4.0]]), torch.tensor([[100.0, 0.0]])
+        lars = {"optimizer": "lars", "lars_trust": 0.02, "lars_clip": True, "weight_decay": 0}
+        build_optimizer(layer, TrainConfig(**lars, lr=lr, clip_gradients=2)).step()
+        assert 3 - layer.weight[0, 0].item() == pytest.approx(expected, rel=1e-4)
+
+
 def test_the_schedule_rises_then_falls_along_a_cosine():
     assert [warm_cosine(step, 20, 0.2) for step in (0, 3, 4, 12)] == pytest.approx([0.25, 1, 1, 0.5])
     assert peak_lr(TrainConfig(lr=0.1, batch_size=256, lr_rule="sqrt")) == pytest.approx(0.2)

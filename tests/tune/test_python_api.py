@@ -1,5 +1,7 @@
 """Ray Tune's own spaces, callbacks and trainables; a worker's death; a search that resumes."""
 
+import json
+
 import pytest
 import yaml
 
@@ -20,6 +22,18 @@ def once(features):
         os._exit(1)
     return 1.0
 """
+NOTEBOOK = """
+import mi_ray
+OFFSET = 5
+
+class Mine(mi_ray.Method):
+    def __init__(self, backbone, width, level=0.0):
+        super().__init__()
+        self.backbone, self.level = backbone, level
+
+    def forward(self, views, labels):
+        return 0 * self.backbone(views[0]).sum() + self.level + OFFSET
+"""
 
 
 @pytest.fixture(scope="module")
@@ -33,10 +47,14 @@ def tune():
 def test_tune_spaces_callbacks_and_a_dead_worker(tune, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "crash.py").write_text(CRASH)
-    logged = []
+    logged, curves = [], {}
 
     class Logger(tune.logger.LoggerCallback):
         def log_trial_result(self, iteration, trial, result):
+            if "train/loss" in result:
+                curves.setdefault(trial.config["job"].id, {})[result["timesteps_total"]] = result[
+                    "train/loss"
+                ]
             if "accuracy" in result:
                 logged.append((trial.config["train.temperature"], result["accuracy"]))
 
@@ -46,6 +64,15 @@ def test_tune_spaces_callbacks_and_a_dead_worker(tune, tmp_path, monkeypatch):
     assert (tmp_path / "crashed").exists() and list(table["status"]) == ["done", "done"]
     assert table["train.lr"].between(1e-3, 1e-2).all()
     assert sorted(set(logged)) == sorted(zip(table["train.temperature"], table["accuracy"], strict=True))
+    for name, content in records(tmp_path / "results/mine").items():
+        stored = json.loads(content)["curves"]["train"]
+        assert curves[name.removesuffix(".json")] == dict(zip(stored["step"], stored["loss"], strict=True))
+
+
+def test_a_method_from_a_notebook_reaches_the_workers(tune, tmp_path):
+    exec(NOTEBOOK, cell := {"__name__": "__main__"})
+    table = mi_ray.Sweep(base=TINY | {"method.name": cell["Mine"], "method.level": 2}).run(tmp_path)
+    assert list(table["train_loss"]) == [7]
 
 
 def test_a_search_stops_weak_trials_and_resumes(tune, tmp_path):

@@ -10,12 +10,17 @@ import sysconfig
 from collections.abc import Callable, Iterator
 from functools import reduce
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from mi_ray.errors import InputError, unknown
+from mi_ray.plugins.by_value import HEADING, written_as_module
 
 _FORM = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 _INSTALLED = {Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")}
+_NOT_THE_USER_S = _INSTALLED | {
+    (Path(__file__).parents[1] / part).resolve() for part in ("", "trainables", "analysis", "sweeps")
+}
 _loaded_digests: dict[str, str] = {}
 
 
@@ -27,6 +32,49 @@ def resolve(target: str) -> Any:
     """Imports `module:attribute`."""
     module, _, attribute = target.partition(":")
     return reduce(getattr, attribute.split("."), importlib.import_module(module))
+
+
+def forget_imports() -> None:
+    """The next `load` runs a user's module anew, so that nothing it holds passes from trial to trial."""
+    _loaded_digests.clear()
+
+
+def is_users_file(file: str) -> bool:
+    """A notebook's cell counts as one."""
+    folders = {*Path(file).parents, *Path(file).resolve().parents}
+    return not file.startswith("<frozen") and not _NOT_THE_USER_S & folders
+
+
+def is_users_class(kind: type) -> bool:
+    module = sys.modules.get(kind.__module__)
+    if module is None or kind.__module__ == "__main__":
+        return True
+    return is_users_file(getattr(module, "__file__", None) or "<frozen>")
+
+
+def _is_local(module: ModuleType) -> bool:
+    """Whether it lies beside the notebook or script, where a worker would not find it."""
+    file, script = (getattr(each, "__file__", None) for each in (module, sys.modules["__main__"]))
+    if not file or not file.endswith(".py") or not is_users_file(file):
+        return False
+    roots = [Path.cwd(), *([Path(script).absolute().parent] if script else [])]
+    return any(_module_file(root, module.__name__) for root in roots)
+
+
+def _can_import(function: Any) -> bool:
+    name = getattr(function, "__qualname__", "<object>")
+    module = inspect.getmodule(function)
+    file = getattr(module, "__file__", None)
+    if file is None or "<" in name or not Path(file).is_file():
+        return False
+    if function.__module__ != "__main__":
+        return True
+    # Importing a script without a guard would start its sweep again.
+    is_guarded = re.search(
+        r"^if __name__ ?== ?.__main__.", Path(file).read_text(errors="replace"), re.MULTILINE
+    )
+    is_there = getattr(module, name.partition(".")[0], None) is not None
+    return bool(is_guarded) and is_there and not getattr(function, "travels_by_value", False)
 
 
 def _module_file(root: Path, module: str) -> Path | None:
@@ -71,13 +119,9 @@ class Plugin(str):
 
     @classmethod
     def of(cls, function: Callable[..., Any]) -> "Plugin":
-        name = getattr(function, "__qualname__", "<object>")
-        file = getattr(inspect.getmodule(function), "__file__", None)
-        if file is None or "<" in name:
-            raise InputError(
-                f"Workers cannot import {function!r}. Define it at the top level of a .py file "
-                "(in a notebook: %%writefile my_plugins.py) and name it as 'my_plugins:function'."
-            )
+        if not _can_import(function):
+            return cls.located(*written_as_module(function, _is_local))
+        name, file = function.__qualname__, inspect.getfile(sys.modules[function.__module__])
         module = Path(file).stem if function.__module__ == "__main__" else function.__module__
         depth = module.count(".") + (Path(file).name == "__init__.py")
         return cls.located(f"{module}:{name}", Path(file).absolute().parents[depth])
@@ -114,10 +158,19 @@ class Plugin(str):
                 f"function in {path}:", name, re.findall(r"^(?:def|class) (\w+)", text, re.MULTILINE)
             )
 
+    def is_function(self) -> bool:
+        """Whether its module's text has a `def` of this name. Runs nothing."""
+        module, _, name = self.partition(":")
+        path, pattern = _module_file(self.root, module), rf"^def {re.escape(name)}\b"
+        return path is not None and bool(re.search(pattern, path.read_text(errors="replace"), re.MULTILINE))
+
     def digest(self) -> str:
         hasher = hashlib.sha256()
         for name, path in sorted(self.sources().items()):
-            hasher.update(name.encode() + b"\0" + path.read_bytes())
+            code = path.read_bytes()
+            hasher.update(
+                name.encode() + b"\0" + (code.partition(b"\n")[0] if code.startswith(HEADING) else code)
+            )
         return hasher.hexdigest()[:20]
 
     def pinned(self) -> "Plugin":

@@ -1,0 +1,86 @@
+"""Runs a user's whole training function."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import Dataset
+
+from mi_ray.config.encoder_trial import EncoderTraining
+from mi_ray.config.method_signature import read_signature
+from mi_ray.data.imageset import ImageSet
+from mi_ray.errors import InputError
+from mi_ray.models.encoder import Encoder
+from mi_ray.models.preprocessing import UNCHANGED
+from mi_ray.models.recipe import Recipe
+from mi_ray.plugins import Plugin
+from mi_ray.plugins.blame import ReturnError, blaming
+from mi_ray.runtime import Runtime
+from mi_ray.training.other_generators import seeded_with_others
+
+
+class TrainingImages(Dataset[tuple[Tensor, Any]]):
+    """(image in [0, 1], label of the main task) for the training split alone. Without a label: −1."""
+
+    def __init__(self, data: ImageSet) -> None:
+        self._images, self._rows, task = data.images, data.splits["train"], next(iter(data.tasks), None)
+        self.targets = np.full(len(self._rows), -1) if task is None else data.labels[task][self._rows]
+        self.classes = [] if task is None else data.classes[task]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, Any]:
+        image, label = torch.tensor(self._images[self._rows[int(index)]]), self.targets[int(index)]
+        return image.permute(2, 0, 1).contiguous() / 255, label.item() if label.ndim == 0 else torch.tensor(
+            label
+        )
+
+
+@contextmanager
+def _torch_s_switches_put_back() -> Iterator[None]:
+    """Frameworks flip these for the whole process, where the measures and the next trial would meet them."""
+    switches: list[tuple[Any, Any]] = [
+        (torch.set_num_threads, torch.get_num_threads()),
+        (torch.set_default_dtype, torch.get_default_dtype()),
+        (torch.set_float32_matmul_precision, torch.get_float32_matmul_precision()),
+        (torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled()),
+        (lambda on: setattr(torch.backends.cudnn, "benchmark", on), torch.backends.cudnn.benchmark),
+    ]
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        for put_back, value in switches:
+            put_back(value)
+
+
+def run_own_loop(config: EncoderTraining, data: ImageSet, runtime: Runtime) -> Encoder:
+    """The network that the function returns, frozen, at `encoder.layer`."""
+    assert config.method is not None and isinstance(config.method.name, Plugin)
+    name = config.method.name
+    function, arguments = name.load(), copy.deepcopy(config.method.arguments)
+    if read_signature(name, function).offered:
+        arguments["device"] = runtime.device
+    with blaming(name), _torch_s_switches_put_back(), seeded_with_others(runtime.device, config.seed, "loop"):
+        network = function(TrainingImages(data), config.seed, **arguments)
+    if not isinstance(network, nn.Module):
+        found = "None" if network is None else f"a {type(network).__name__}"
+        raise ReturnError(function, f"returned {found}. Return the trained backbone, an nn.Module.")
+    network = network.to(runtime.device, torch.float32).eval()
+    try:
+        encoder = Encoder(
+            network, Recipe(str(name), "module"), UNCHANGED, data.side, "trained by its own loop"
+        )
+    except InputError as error:
+        cause = error.__cause__ or "it does not give one row for each image"
+        raise ReturnError(
+            function,
+            f"returned a {type(network).__name__} that cannot be measured: {cause}. Return the backbone "
+            f"alone, which maps images in [0, 1], (N, 3, {data.side}, {data.side}), to features.",
+        ) from error
+    return encoder.to(runtime.device).at_layer(config.encoder.layer)
