@@ -4,6 +4,9 @@ from mi_ray.config.resolve import flatten
 
 LAPTOP = {"data.size": 32, "critic.steps": 90, "measure.view_images": 512}
 LAPTOP_MANY = LAPTOP | {"data.n_train": 4096, "data.n_val": 512}  # for sweeps with many trials
+# Chosen from the baselines alone: on every task, a supervised encoder is at least 10 points ahead of pixels
+# and of the untrained encoder, and under 99%. docs/methods.md has the figures.
+HARD = {"data.difficulty": 0.25}
 MAIN_TASK = {"measure.tasks": "main"}
 ACCURACY_AND_BITS = {"measure.only": "probe,mi_class,collapse", "critic.steps": 30}  # for all four tasks
 

@@ -86,6 +86,12 @@ class DataConfig(Section):
     glyphs: Annotated[tuple[Annotated[int, Field(ge=0, le=9)], ...], LISTED] = Field(
         (2, 3, 4, 5), min_length=2, description="CDP: the digits that are drawn."
     )
+    difficulty: float = Field(
+        0.0,
+        ge=0,
+        le=1,
+        description="CDP: the chance of a decoy in each other quadrant. The digit also shrinks and moves more.",
+    )
 
     def kind_of(self, position: int) -> str:
         """What `label_kind` says of the task at this position."""

@@ -2,6 +2,9 @@
 
 The attributes are uniform, independent, and readable without error from the image. So the MI
 between two images that share some of them is known: the entropy of what they share.
+
+With `data.difficulty`, the digit is smaller and moves more, and other quadrants hold decoys: digits that
+are not among `data.glyphs`, in colours of their own. The labels are those of the one digit that is.
 """
 
 from pathlib import Path
@@ -22,6 +25,7 @@ COLORS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255), "white"
 POSITIONS = ("upper left", "upper right", "lower left", "lower right")
 SMALLEST_SIDE = 16
 _GLYPH_SCALES = (0.875, 1.0)  # of the quadrant
+_SMALLEST_SCALE = 0.625  # at difficulty 1
 
 Glyphs = tuple[np.ndarray, np.ndarray]  # uint8 (N, H, W), and the digit that each one shows
 
@@ -47,6 +51,7 @@ def open_cdp(config: DataConfig) -> ImageSet:
         mnist and file_stamps(mnist),
         photos and [photos.fingerprint, photos.source, photos.notes],
     ]
+    key += [config.difficulty, "decoys"] if config.difficulty else []
     return cached("cdp", key, lambda writer: _build(config, side, mnist, photos, writer))
 
 
@@ -61,6 +66,12 @@ def _build(
         rng = samples.split_rng(config, split)
         color, digit, position = drawn = _balanced_attributes(len(rows), len(config.glyphs), rng)
         glyphs, values = pools[split]
+        decoys = glyphs[~np.isin(values, config.glyphs)]
+        if config.difficulty and not len(decoys):
+            raise InputError(
+                "data.difficulty draws its decoys from the digits that data.glyphs leaves out, and there are "
+                "none. Name fewer glyphs, or set data.difficulty=0."
+            )
         chosen = np.empty(len(rows), np.int64)
         for index, value in enumerate(config.glyphs):
             candidates = rng.permutation(np.flatnonzero(values == value))
@@ -71,8 +82,13 @@ def _build(
                 )
             chosen[digit == index] = np.resize(candidates, np.sum(digit == index))
         for chunk in samples.chunks(len(rows), side):
-            masks = _glyph_masks(glyphs[chosen[chunk]], side // 2, rng)
-            writer.append(_compose(paint(split, len(masks), side, rng), masks, color[chunk], position[chunk]))
+            masks = _glyph_masks(glyphs[chosen[chunk]], side // 2, rng, config.difficulty)
+            # At half brightness no photograph can imitate a stroke, so the labels are always readable.
+            images = paint(split, len(masks), side, rng) // 2
+            _draw(images, masks, color[chunk], position[chunk])
+            if config.difficulty:
+                _draw_decoys(images, decoys, position[chunk], config, rng)
+            writer.append(images)
         attributes.append(drawn)
         n_glyphs[split] = len(np.unique(chosen))
 
@@ -85,6 +101,7 @@ def _build(
     source = f"CDP: {'MNIST' if mnist else 'scikit-learn'} digits ({', '.join(digits)}) over " + (
         photos.source if photos else "patches of scikit-learn's two photographs"
     )
+    source += f", at difficulty {config.difficulty:g}" if config.difficulty else ""
     notes = [f"Backgrounds: {note}" for note in photos.notes] if photos else []
     if n_glyphs["test"] < config.n_test:
         notes.append(
@@ -123,14 +140,20 @@ def _balanced_attributes(count: int, n_digits: int, rng: np.random.Generator) ->
     return np.stack([(turn + digit) % 4, digit, (turn + turn // 4 + digit) % 4])
 
 
-def _glyph_masks(glyphs: np.ndarray, cell: int, rng: np.random.Generator) -> np.ndarray:
+def _glyph_masks(
+    glyphs: np.ndarray, cell: int, rng: np.random.Generator, difficulty: float = 0
+) -> np.ndarray:
     """Opacity (B, cell, cell): each glyph at a random scale and offset, wholly inside the cell."""
     inked = (glyphs.max(2) > 32, glyphs.max(1) > 32)  # rows (B, H), columns (B, W)
     starts = np.stack([line.argmax(1) for line in inked])  # (2, B)
     spans = np.stack([line.shape[1] - line[:, ::-1].argmax(1) for line in inked]) - starts
-    zoom = cell * rng.uniform(*_GLYPH_SCALES, len(glyphs)) / spans.max(0)  # (B,)
+    smallest, largest = _GLYPH_SCALES
+    smallest += difficulty * (_SMALLEST_SCALE - smallest)
+    zoom = cell * rng.uniform(smallest, largest, len(glyphs)) / spans.max(0)  # (B,)
     room = cell - spans * zoom
-    margins = room / 2 + np.minimum(room, cell / 8) * rng.uniform(-0.5, 0.5, room.shape)
+    margins = room / 2 + np.minimum(room, cell / 8 + difficulty * cell / 2) * rng.uniform(
+        -0.5, 0.5, room.shape
+    )
 
     # Resampling is separable: one (cell, H) and one (cell, W) matrix of weights for each glyph.
     weights = []
@@ -151,9 +174,18 @@ def _cubic(distance: np.ndarray) -> np.ndarray:
     return np.where(distance < 1, near, far * (distance < 2))
 
 
-def _compose(photos: np.ndarray, masks: np.ndarray, color: np.ndarray, position: np.ndarray) -> np.ndarray:
-    # At half brightness no photograph can imitate a stroke, so the labels are always readable.
-    images = photos // 2
+def _draw_decoys(
+    images: np.ndarray, glyphs: np.ndarray, position: np.ndarray, config: DataConfig, rng: np.random.Generator
+) -> None:
+    """Each other quadrant gets one with the chance `difficulty`. Its glyph and colour owe nothing to the labels."""
+    count = len(images)
+    for step in range(1, len(POSITIONS)):
+        masks = _glyph_masks(rng.choice(glyphs, count), images.shape[1] // 2, rng, config.difficulty)
+        masks *= (rng.random(count) < config.difficulty)[:, None, None]
+        _draw(images, masks, rng.integers(len(COLORS), size=count), (position + step) % len(POSITIONS))
+
+
+def _draw(images: np.ndarray, masks: np.ndarray, color: np.ndarray, position: np.ndarray) -> None:
     cell, inks = masks.shape[1], np.array(list(COLORS.values()), np.float32)[color]
     for index in range(len(POSITIONS)):
         top, left = (half * (images.shape[1] - cell) for half in divmod(index, 2))
@@ -161,4 +193,3 @@ def _compose(photos: np.ndarray, masks: np.ndarray, color: np.ndarray, position:
         quadrant = (here, slice(top, top + cell), slice(left, left + cell))
         opacity = masks[here, :, :, None]
         images[quadrant] = np.rint(images[quadrant] * (1 - opacity) + inks[here, None, None] * opacity)
-    return images

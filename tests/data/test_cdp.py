@@ -116,3 +116,27 @@ def test_the_sample_digits_are_scikit_learns():
     (glyphs, values), truth = samples.sample_digits(), load_digits()
     assert np.array_equal(values, truth.target)
     assert np.abs(glyphs / 255 - truth.images / 16).max() < 0.003
+
+
+def inked_quadrants(data):
+    """[images, 4]: the colour of each quadrant's ink, or −1."""
+    brightest = data.images.reshape(-1, 2, 16, 2, 16, 3).max((2, 4)).reshape(-1, 4, 1, 3)
+    matches = ((brightest == 255) == (np.array(list(cdp.COLORS.values())) == 255)).all(3)
+    return np.where(matches.any(2), matches.argmax(2), -1)
+
+
+@pytest.mark.parametrize("difficulty", [0.25, 1])
+def test_decoys_come_as_often_as_asked_and_leave_the_labels_true(difficulty):
+    data = open_images(DataConfig(difficulty=difficulty, **SMALL))
+    inks, color = inked_quadrants(data), data.labels["color"]
+    is_labelled = np.arange(4) == data.labels["position"][:, None]
+    assert np.array_equal(inks[is_labelled], color)
+    others = inks[~is_labelled].reshape(-1, 3)
+    assert np.mean(others >= 0) == pytest.approx(difficulty, abs=0.03)
+    assert np.mean((others == color[:, None])[others >= 0]) == pytest.approx(0.25, abs=0.05)
+    assert data.fingerprint != open_images(DataConfig(**SMALL)).fingerprint and "difficulty" in data.source
+
+
+def test_decoys_need_a_digit_that_is_no_label():
+    with pytest.raises(InputError, match="fewer glyphs"):
+        open_images(DataConfig(difficulty=0.5, glyphs=tuple(range(10)), **SMALL))
