@@ -99,15 +99,18 @@ class VerdictRule:
         error = (1 - LEVEL) / max(self.rows, 1)
         return self.looks.error_at(seeds, error) if self.looks else np.full(np.shape(seeds), error)
 
+    def verdicts(self, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
+        above, below = ("worse", "better") if self.lower_is_better else ("better", "worse")
+        inside = (-self.margin <= low) & (high <= self.margin)
+        return np.select([inside, low > 0, high < 0], ["same", above, below], OPEN)
+
     def judge(self, contrasts: Sequence[Contrast]) -> list[Effect]:
         n = np.array([each.n for each in contrasts], dtype=int)
         numbers = [(each.difference, each.error, each.df) for each in contrasts]
         difference, error, df = np.array(numbers, dtype=float).reshape(-1, 3).T
         reach = -stdtrit(df, self.error_at(n) / 2) * error
         low, high = difference - reach, difference + reach
-        above, below = ("worse", "better") if self.lower_is_better else ("better", "worse")
-        inside = (-self.margin <= low) & (high <= self.margin)
-        verdicts = np.select([inside, low > 0, high < 0], ["same", above, below], OPEN)
+        verdicts = self.verdicts(low, high)
         needed = self._seeds_needed(np.abs(difference), error * np.sqrt(n), df / np.maximum(n - 1, 1))
         needed = np.where(verdicts == OPEN, np.maximum(needed, n + 1), needed)
         early = f"The first look is at {self.looks.first} seeds." if self.looks else ""

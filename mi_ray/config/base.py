@@ -68,6 +68,10 @@ class TrialConfig(Section):
         """The untrained trial that this one is compared with."""
         return None
 
+    def on_pixels(self) -> Self | None:
+        """The trial that measures the images themselves."""
+        return None
+
     @property
     def is_control(self) -> bool:
         return False

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, PlainValidator, PositiveFloat
 from mi_ray.config.base import AS_TEXT, LISTED, InputPath, Section, absolute_path, name_or_plugin
 
 HEAD_SUFFIX = ".head.safetensors"  # of the head that a sweep stores beside an encoder
+PIXELS = "pixels"  # in place of a network: the images themselves, made small
 WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".torch", ".tar")
 
 
@@ -35,7 +36,8 @@ class EncoderConfig(Section):
     name: Annotated[str | Path, PlainValidator(_name_file_or_plugin), AS_TEXT] = Field(
         "small_cnn",
         description="`small_cnn`, a timm architecture (`resnet18`: random weights), timm weights "
-        "(`timm/resnet18.a1_in1k`), a Hugging Face id or folder, a checkpoint file, or `module:function`.",
+        "(`timm/resnet18.a1_in1k`), a Hugging Face id or folder, a checkpoint file, or `module:function`. "
+        "`pixels` is a baseline with nothing to train: the images at 8×8.",
     )
     weights: InputPath | None = Field(None, description="A checkpoint to load into the named architecture.")
     prefix: str | None = Field(

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_serializer, model_validator
 from mi_ray.config.augment import MAX_VIEWS, AugmentConfig, ViewConfig
 from mi_ray.config.base import AS_TEXT, LISTED, DataFacts, Precision, Section, TrialConfig, one_of
 from mi_ray.config.data import DataConfig, data_keys
-from mi_ray.config.encoder import EncoderConfig
+from mi_ray.config.encoder import PIXELS, EncoderConfig
 from mi_ray.config.measures import CriticConfig, MeasureConfig
 from mi_ray.config.method import MethodConfig, unused_keys, with_method_defaults
 from mi_ray.errors import InputError, unknown
@@ -230,6 +230,8 @@ class EncoderTrial(EncoderTraining):
                 raise InputError(f"transfer.{name} has no labels. Give a labelled set.")
             if set(own.values()) & set(tasks):
                 raise InputError(f"transfer.{name} has the name of one of the data's tasks. Rename it.")
+        if self.encoder.name == PIXELS and (pixels := self.on_pixels()):
+            return [pixels]  # there is nothing to train, so all ways of training are one trial
         if self.measures_head and self.train.epochs == 0:
             raise InputError(f"encoder.layer={self.encoder.layer} is made by training. Raise train.epochs.")
         of_classes = [task for task in tasks if task not in facts["data"].not_classes]
@@ -277,6 +279,9 @@ class EncoderTrial(EncoderTraining):
             "negatives": None,
         }
         return self.model_copy(update=untrained)
+
+    def on_pixels(self) -> Self | None:
+        return self.model_copy(update={"encoder": EncoderConfig(name=PIXELS)}).control()
 
     @property
     def is_control(self) -> bool:

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 from torch import nn
 
+from mi_ray.config.encoder import PIXELS
 from mi_ray.errors import InputError
 from mi_ray.models.identity import BUILT_IN, check_architecture
+from mi_ray.models.pixels import SmallImage
 from mi_ray.models.recipe import Recipe
 from mi_ray.plugins import Plugin
 
@@ -118,6 +120,8 @@ def create_backbone(recipe: Recipe) -> nn.Module:
         from mi_ray.models.hugging_face import from_config
 
         backbone = from_config(recipe.options)
+    elif name == PIXELS:
+        backbone = SmallImage()
     elif name in BUILT_IN:
         from mi_ray.models.small_cnn import SmallCNN
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from torch import nn
 
-from mi_ray.config.encoder import EncoderConfig
+from mi_ray.config.encoder import PIXELS, EncoderConfig
 from mi_ray.errors import InputError
 from mi_ray.models import architectures, hugging_face, recognition
 from mi_ray.models.checkpoint_keys import CheckpointTensors, load_backbone
@@ -42,7 +42,8 @@ def _create(recipe: Recipe, config: EncoderConfig) -> _Parts:
     backbone = architectures.create_backbone(recipe)
     if recipe.library == "plug-in":
         return _Parts(backbone, recipe, preprocessing_of(backbone), "as the plug-in made them")
-    return _Parts(backbone, recipe, Preprocessing(architectures.fixed_side(recipe)), "random")
+    weights = "none" if recipe.architecture == PIXELS else "random"
+    return _Parts(backbone, recipe, Preprocessing(architectures.fixed_side(recipe)), weights)
 
 
 def _untrained(name: str, config: EncoderConfig, side: int) -> _Parts:

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from sys import modules
 
-from mi_ray.config.encoder import EncoderConfig
+from mi_ray.config.encoder import PIXELS, EncoderConfig
 from mi_ray.data.cache.building import cache_root
 from mi_ray.errors import InputError, unknown
 from mi_ray.models.hub import Published, on_hub
@@ -17,7 +17,7 @@ from mi_ray.models.recipe import read_header
 from mi_ray.models.stated import config_beside
 from mi_ray.plugins import Plugin
 
-BUILT_IN = {"small_cnn": 1.0, "small_cnn_narrow": 0.5, "small_cnn_wide": 2.0}  # name -> width
+BUILT_IN = {"small_cnn": 1.0, "small_cnn_narrow": 0.5, "small_cnn_wide": 2.0, PIXELS: 0.0}  # name -> width
 
 
 @cache

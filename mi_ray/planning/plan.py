@@ -1,12 +1,13 @@
 """Turns points of a space into jobs, each with the id that names its record."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from mi_ray.config.base import TrialConfig
 from mi_ray.config.data import DataConfig
+from mi_ray.config.encoder import PIXELS
 from mi_ray.config.resolve import label, parts_of, plain, resolve_config
 from mi_ray.planning.inputs import Inputs, short_hash
 from mi_ray.planning.space import Point
@@ -46,6 +47,13 @@ def _as_resolved(key: str, value: Any, settings: dict[str, Any]) -> Any:
     return value if settings.get(key) is None else settings[key]
 
 
+def _baselines(config: TrialConfig, kinds: Collection[str]) -> list[TrialConfig]:
+    untrained = config.control() if "untrained" in kinds and not config.is_control else None
+    # Pixels have no weights to draw, so one seed serves for all.
+    pixels = config.model_copy(update={"seed": 0}).on_pixels() if PIXELS in kinds else None
+    return [each for each in (untrained, pixels) if each is not None]
+
+
 @dataclass
 class Planner:
     trainable: str
@@ -55,23 +63,27 @@ class Planner:
     data: dict[str, dict[str, Any]] = field(default_factory=dict)  # fingerprint -> what the report says of it
     paths: set[Path] = field(default_factory=set)
 
-    def jobs(self, points: Iterable[Point], control: bool = False) -> list[Job]:
+    def jobs(self, points: Iterable[Point], control: bool | Collection[str] = False) -> list[Job]:
         """Checks every point before it opens any data, so that a mistyped setting is refused at once."""
         kind = resolve(self.config_class)
         configs = [(point, resolve_config(kind, point.settings)) for point in points]
         configs = [(point, self.inputs.sized_for_encoder(config)) for point, config in configs]
         jobs: dict[tuple[str, str | None], Job] = {}
         controls: dict[str, Job] = {}
+        kinds = {"untrained"} if control is True else set(control or ())
+        if any(point.settings.get("encoder.name") == PIXELS for point, _ in configs):
+            kinds.discard(PIXELS)  # they are a setting of this sweep
         for point, declared in configs:
             self.paths |= set(parts_of(declared, Path).values())
             facts = self.inputs.facts(declared)
             for config in declared.fitted_to(facts):
                 job = self._job(config, point, config.gpu_gib(facts))
                 jobs.setdefault((job.id, point.arm), job)
-                if control and not config.is_control and (untrained := config.control()) is not None:
-                    if (key := untrained.model_dump_json()) not in controls:
-                        controls[key] = self._job(untrained, point, job.gpu_gib, control_of=job.entry)
-                    job.entry.control_id = controls[key].id
+                compared = job  # with its control, and that with the pixels
+                for baseline in _baselines(config, kinds):
+                    if (key := baseline.model_dump_json()) not in controls:
+                        controls[key] = self._job(baseline, point, job.gpu_gib, control_of=job.entry)
+                    compared.entry.control_id, compared = controls[key].id, controls[key]
         planned = {job.id for job in jobs.values()}
         return [*jobs.values(), *{job.id: job for job in controls.values() if job.id not in planned}.values()]
 
@@ -81,12 +93,10 @@ class Planner:
         trial_id = short_hash([self.trainable, described])
         shared = config.shared_part()
         axes = {key: label(_as_resolved(key, value, settings)) for key, value in point.varied.items()}
-        if control_of is not None:
-            axes = {
-                key: value
-                for key, value in axes.items()
-                if key.startswith(("data.", "encoder.", "critic.", "transfer."))
-            }
+        is_pixels = config.is_control and settings.get("encoder.name") == PIXELS
+        if control_of is not None or is_pixels:
+            kept = ("data.", "critic.", "transfer.", *(() if is_pixels else ("encoder.",)))
+            axes = {key: value for key, value in axes.items() if key.startswith(kept)}
         entry = Entry(
             id=trial_id,
             setting=short_hash(

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from mi_ray.plugins import is_plugin
+
 FORMAT = 1
 
 
@@ -14,14 +16,24 @@ class Entry:
     arm: str | None = None
     axes: dict[str, Any] = field(default_factory=dict)  # swept key -> its value, as tables show it
     control: bool = False
-    control_id: str | None = None  # the untrained trial that this one is compared with
+    control_id: str | None = None  # the baseline that this one is compared with
     versions: dict[str, int] = field(default_factory=dict)
     data: dict[str, str] = field(default_factory=dict)  # config section -> fingerprint
     searched: dict[str, Any] | None = None  # the search's own choice for each axis
 
     @property
+    def baseline(self) -> str | None:
+        """What a control is: its weights may be random, loaded, a plug-in's own, or none at all."""
+        name = str(self.config.get("encoder.name"))
+        if not self.control or name == "pixels":
+            return name if self.control else None
+        if self.config.get("encoder.weights"):
+            return "pretrained"
+        return "initial" if is_plugin(name) else "pretrained" if set(name) & set("/.") else "untrained"
+
+    @property
     def label(self) -> str:
-        parts = ["untrained"] if self.control else [self.arm] if self.arm else []
+        parts = [name] if (name := self.baseline or self.arm) else []
         shown = {
             key: f"{value:.4g}" if isinstance(value, float) else value for key, value in self.axes.items()
         }
