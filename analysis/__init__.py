@@ -5,6 +5,7 @@ from lazy_loader import attach
 __getattr__, __dir__, __all__ = attach(
     __name__,
     submod_attrs={
+        "ablation.table": ["effects"],
         "stats.contrasts": ["effect"],
         "stats.ranking": ["rank_metrics"],
         "stats.summary": ["summarize"],

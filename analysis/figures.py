@@ -1,5 +1,6 @@
 """One look for every figure. Figures are made without pyplot, so a notebook's state is untouched."""
 
+import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,6 +28,17 @@ STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a user's name is a dollar
     "text.usetex": False,
 }
+
+
+def figure_files(figure: Figure) -> dict[str, bytes]:
+    """By suffix: PNG, then PDF."""
+    files = {}
+    for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
+        content = io.BytesIO()
+        figure.savefig(content, format=suffix, dpi=200, metadata=metadata)
+        figure.set_layout_engine("none")  # laid out once, for both files
+        files[suffix] = content.getvalue()
+    return files
 
 
 def colour(index: int) -> str:

@@ -20,6 +20,7 @@ class Table:
     frame: pd.DataFrame  # its index is not shown
     caption: str = ""
     name: str = ""  # if given, it is also saved as tables/NAME.csv
+    files: dict[str, bytes] = field(default_factory=dict)  # suffix -> what is saved in place of that
 
 
 @dataclass

@@ -33,6 +33,10 @@ def notices(study: Study, earlier: int) -> list[str]:
         )
     if counts["stopped"]:
         found.append(f"The search stopped {_counted(counts['stopped'])} early. Correlations leave them out.")
+    for choice in (study.manifest.tuning or {}).get("choices", ()):
+        found += [f"Tuning {choice['setting']}: {choice['remark']}"] * bool(choice["remark"])
+    if study.manifest.tuning and not study.manifest.trials:
+        found.append("The sweep is not finished: it is still tuning.")
     if earlier:
         found.append(
             f"This folder also keeps {_counted(earlier)} with other settings or data, in earlier_results.csv. "

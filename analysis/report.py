@@ -1,10 +1,10 @@
 """Writes a result folder's tables, figures and `report.html`."""
 
 import base64
-import io
 import logging
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,15 @@ import jinja2
 import matplotlib
 import pandas as pd
 
-from mi_ray.analysis.figures import STYLE
+from mi_ray.analysis.ablation.sections import effects_lead, tuning_section
+from mi_ray.analysis.figures import STYLE, figure_files
+from mi_ray.analysis.merging import merged_study
 from mi_ray.analysis.page import Notice, Page, PageSection, Plot, Table
 from mi_ray.analysis.provenance import notices, provenance_sections
 from mi_ray.analysis.study import Study
 from mi_ray.config.catalog import built_in_reports
-from mi_ray.store.folder import ResultFolder
+from mi_ray.errors import InputError
+from mi_ray.store.folder import MANIFEST, ResultFolder
 from mi_ray.store.storage import Storage
 from mi_ray.tables.writing import write_csv
 
@@ -32,6 +35,8 @@ class Report:
     table: pd.DataFrame  # results.csv
     summary: pd.DataFrame | None
     headlines: list[str]
+    effects: pd.DataFrame | None = None  # as people read it
+    sentences: list[str] = field(default_factory=list)  # one for each row of `effects`
 
 
 def _shown(value: Any) -> str:
@@ -67,16 +72,18 @@ def _rendered(block: Any, storage: Storage, written: set[str]) -> dict[str, Any]
     files: dict[str, bytes] = {}
     shown: dict[str, Any]
     if isinstance(block, Plot):
-        for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
-            content = io.BytesIO()
-            block.figure.savefig(content, format=suffix, dpi=200, metadata=metadata)
-            block.figure.set_layout_engine("none")  # laid out once, for both files
-            files[f"figures/{_file_name(block.name)}.{suffix}"] = content.getvalue()
+        files = {
+            f"figures/{_file_name(block.name)}.{key}": each
+            for key, each in figure_files(block.figure).items()
+        }
         image = base64.b64encode(next(iter(files.values()))).decode()
         shown = {"image": image, "width": round(block.figure.get_figwidth() * 105), "caption": block.caption}
     elif isinstance(block, Table):
         if block.name:
-            files[f"tables/{_file_name(block.name)}.csv"] = write_csv(block.frame).encode()
+            saved = block.files or {"csv": write_csv(block.frame).encode()}
+            files = {
+                f"tables/{_file_name(block.name)}.{suffix}": content for suffix, content in saved.items()
+            }
         rows = [
             [_shown(cell) for cell in row] for row in block.frame.head(SHOWN_ROWS).itertuples(index=False)
         ]
@@ -105,14 +112,37 @@ def _remove_outdated(storage: Storage, written: set[str]) -> None:
 
 
 def write_report(folder: ResultFolder) -> Report:
-    study, storage, written = Study.read(folder), folder.storage, set[str]()
+    study = Study.read(folder)
+    return _write(study, folder.storage, study.earlier(), [])
+
+
+def write_merged_report(folders: Sequence[ResultFolder], out: Storage) -> Report:
+    """One report on the trials of several folders. It changes none of them."""
+    if out.read(MANIFEST) is not None:
+        raise InputError(f"{out.location} is a result folder with a report of its own. Give another --out.")
+    if out.read(".report-files") is None and {"results.csv", "report.html"} & set(out.list()):
+        raise InputError(f"{out.location} holds a results.csv or report.html of yours. Give another --out.")
+    study, differences = merged_study([Study.read(folder) for folder in folders])
+    for difference in differences:
+        logger.warning(difference)
+    return _write(study, out, pd.DataFrame({"trial_id": []}), differences)
+
+
+def _write(study: Study, storage: Storage, earlier: pd.DataFrame, differences: list[str]) -> Report:
+    written = set[str]()
     storage.write("results.csv", write_csv(study.table).encode())
-    if len(earlier := study.earlier()):
+    if len(earlier):
         storage.write("earlier_results.csv", write_csv(earlier).encode())
         written.add("earlier_results.csv")
     with matplotlib.rc_context(STYLE):
-        page = _build(study)
-        sections: list[PageSection] = [*page.sections, *provenance_sections(study)]
+        page, effects = _build(study), effects_lead(study)
+        sections: list[PageSection] = [tuning_section(study), *page.sections, *provenance_sections(study)]
+        # A built-in sweep answers its own question first, unless it was made into an ablation.
+        if effects and study.manifest.report != "general" and not study.is_ablation:
+            if effects.has_intervals and study.manifest.trainable == "encoder":
+                sections.insert(0, PageSection("Against the baseline", [*effects.blocks, *effects.sentences]))
+            effects = None
+        lead = [_rendered(block, storage, written) for block in (effects.blocks if effects else ())]
         rendered = [
             {
                 "title": section.title,
@@ -123,7 +153,7 @@ def write_report(folder: ResultFolder) -> Report:
         ]
     _remove_outdated(storage, written)
     question, _, description = study.manifest.question.partition("\n")
-    warnings = [*notices(study, earlier["trial_id"].nunique()), *page.notices]
+    warnings = [*differences, *notices(study, earlier["trial_id"].nunique()), *page.notices]
     templates = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     html = templates.from_string((Path(__file__).parent / "report.html").read_text("utf-8")).render(
         name=study.manifest.name,
@@ -131,9 +161,14 @@ def write_report(folder: ResultFolder) -> Report:
         question=question or study.manifest.name,
         description=description.strip() if not page.background else "",
         notices=warnings,
+        lead=lead,
+        sentences=effects.sentences if effects else [],
         page=page,
         sections=rendered,
     )
     storage.write("report.html", html.encode())
     summary = None if page.summary is None else page.summary.map(_shown)
-    return Report(f"{folder.location}/report.html", study.table, summary, [*page.notices, *page.answer])
+    report = Report(f"{storage.location}/report.html", study.table, summary, [*page.notices, *page.answer])
+    if effects:
+        report.effects, report.sentences = effects.summary, [*effects.sentences, *effects.warnings]
+    return report

@@ -1,15 +1,20 @@
 """How a search went, and its winner on the test images."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mi_ray.analysis import figures
-from mi_ray.analysis.encoders import Encoders, title
+from mi_ray.analysis.encoders import Encoders, listed, title
 from mi_ray.analysis.page import PageSection, Plot, Table
 from mi_ray.config.description import qualifier
-from mi_ray.store.records import best_on_validation, validation_value
+from mi_ray.store.records import tied_on_validation, validation_value
+
+
+def named(names: Sequence[str], most: int = 6) -> str:
+    return listed([*names[:most], *[f"{len(names) - most} more"] * (len(names) > most)])
 
 
 def _history(encoders: Encoders) -> pd.DataFrame:
@@ -65,8 +70,17 @@ def search_result(encoders: Encoders) -> tuple[list[str], list[PageSection]]:
     sections = [
         PageSection("The search", [_progress(encoders, history), Table(history, "In order.", "search")])
     ]
-    if (best := best_on_validation(list(study.records.values()), search)) is None:
+    if not (tied := tied_on_validation(list(study.records.values()), search)):
         return [f"No finished trial has a validation value of {metric}, so there is no winner."], sections
+    best = tied[0]
+    if len(tied) > 1:
+        names = encoders.rows.drop_duplicates("trial_id").set_index("trial_id")["name"]
+        return [
+            f"Of {len(history)} trials, {len(tied)} tie on validation images, at a {title(metric)} of "
+            f"{validation_value(best, metric, search['task']):.3f}: {named([names[each.trial_id] for each in tied])}. "
+            "The search cannot choose among them; best.yaml holds the earliest. More validation images, or a "
+            "harder task, would tell them apart."
+        ], sections
     rows = encoders.rows[encoders.rows["trial_id"] == best.trial_id]
     row = (rows[rows["task"] == search["task"]] if search["task"] else rows).iloc[0]
     low, high = row.get(qualifier(metric, "low")), row.get(qualifier(metric, "high"))

@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from mi_ray.analysis.stats.sequential import Looks
 from mi_ray.store.folder import ResultFolder, TrialState
-from mi_ray.store.manifest import Entry, Manifest
+from mi_ray.store.manifest import BASE_ARM, Entry, Manifest
 from mi_ray.store.records import Record
 
 LEADING = ("trial_id", "status", "task", "setting", "arm", "control", "control_id", "seed")
@@ -70,7 +71,11 @@ class Study:
     @cached_property
     def table(self) -> pd.DataFrame:
         """Every trial of the latest run, whatever its status: `results.csv`."""
-        return tidy_table(self.states)
+        table = tidy_table(self.states)
+        table.attrs["axes"] = self.axes
+        # The rule travels with the table: without it, sequential results would get too narrow an interval.
+        rule = {f"decide.{key}": value for key, value in (self.manifest.decide or {}).items()}
+        return table.assign(**rule) if rule else table
 
     @cached_property
     def results(self) -> pd.DataFrame:
@@ -80,6 +85,16 @@ class Study:
     @cached_property
     def axes(self) -> list[str]:
         return list(dict.fromkeys(key for entry in self.manifest.trials for key in entry.axes))
+
+    @property
+    def looks(self) -> Looks | None:
+        """When `decide` looked at the results. Any interval on them must allow for that."""
+        rule = self.manifest.decide
+        return Looks(rule["first_look"], rule["max_seeds"]) if rule else None
+
+    @property
+    def is_ablation(self) -> bool:
+        return bool(self.manifest.decide) or any(entry.arm == BASE_ARM for entry in self.manifest.trials)
 
     @cached_property
     def records(self) -> dict[str, Record]:
@@ -103,7 +118,7 @@ class Study:
 
     def earlier(self) -> pd.DataFrame:
         """Stored trials that the latest run did not ask for: other settings, data or code."""
-        others = sorted(set(self.folder.stored_ids()) - {entry.id for entry in self.manifest.trials})
+        others = sorted(set(self.folder.stored_ids()) - {entry.id for entry in self.manifest.all_trials})
         states = [
             TrialState(
                 Entry(record.trial_id, "", record.config, data=record.fingerprints), record.status, record

@@ -13,6 +13,7 @@ sys.meta_path.insert(0, Forwarder())
 __getattr__, __dir__, __all__ = attach(
     __name__,
     submod_attrs={
+        "analysis": ["effects"],
         "bits": ["entropy_profile", "mask_bits"],
         "config": ["metric"],
         "errors": ["InputError"],

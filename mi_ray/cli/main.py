@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import typer
 
-from mi_ray.cli import compare, correlate, estimate, evaluate, export_encoder, results, run, sweeps
+from mi_ray.cli import compare, correlate, effects, estimate, evaluate, export_encoder, results, run, sweeps
 from mi_ray.errors import InputError
 from mi_ray.text import for_terminal
 
@@ -27,6 +27,7 @@ app.command()(sweeps.new)
 app.command()(results.status)
 app.command()(results.report)
 app.command()(results.export)
+app.command()(effects.effects)
 app.command()(correlate.correlate)
 app.command()(estimate.estimate)
 app.command()(evaluate.evaluate)

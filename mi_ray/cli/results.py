@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 FolderArgument = Annotated[str, typer.Argument(metavar="DIR", help="A result folder.")]
 STATUSES = ("done", "running", "failed", "missing")
 LISTED = 40
+MERGED = "results/merged"
 
 
 def status(
@@ -27,7 +28,7 @@ def status(
 
     results = ResultFolder(folder)
     manifest = results.manifest()
-    states = list({state.entry.id: state for state in results.states(manifest.trials)}.values())
+    states = list({state.entry.id: state for state in results.states(manifest.all_trials)}.values())
     counts = dict.fromkeys(STATUSES, 0) | Counter(state.status for state in states)
     earlier = len(set(results.stored_ids()) - {state.entry.id for state in states})
     header = ["trial_id", "status", "settings", "detail"]
@@ -53,20 +54,35 @@ def print_report(report: "Report") -> None:
         print_table(
             [str(name) for name in report.summary.columns], report.summary.head(LISTED).to_numpy().tolist()
         )
+    if report.effects is not None:
+        print()
+        print_table(list(report.effects.columns), report.effects.head(LISTED).to_numpy().tolist())
+        print_text("\n" + "\n".join(report.sentences[:LISTED]))
     for paragraph in report.headlines:
         print_text("\n" + textwrap.fill(paragraph, 100))
     print_text(f"\nReport: {report.path}")
 
 
-def report(folder: FolderArgument) -> None:
+def report(
+    folder: Annotated[list[str], typer.Argument(metavar="DIR...", help="One result folder, or several.")],
+    out: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help=f"Default: the folder itself; for several, {MERGED}."),
+    ] = None,
+) -> None:
     """Rebuild the tables, figures and report from the stored trials."""
     from mi_ray.store.folder import ResultFolder
+    from mi_ray.store.storage import open_storage
 
-    results = ResultFolder(folder)
-    results.manifest()
-    from mi_ray.analysis.report import write_report
+    folders = [ResultFolder(each) for each in ([folder] if isinstance(folder, str) else folder)]
+    for each in folders:
+        each.manifest()
+    from mi_ray.analysis.report import write_merged_report, write_report
 
-    print_report(write_report(results))
+    target = open_storage(out or (MERGED if len(folders) > 1 else folders[0].location))
+    if len(folders) == 1 and target.location == folders[0].location:
+        return print_report(write_report(folders[0]))
+    print_report(write_merged_report(folders, target))
 
 
 def export(

@@ -10,7 +10,7 @@ TOP_FILES = (MANIFEST, SEARCHED, "sweep.yaml", "best.yaml", "results.csv")
 
 def archive(folder: ResultFolder) -> bytes:
     """A zip of the latest run's configs, records and plug-in code. No weights and no data set."""
-    names = [*TOP_FILES, *(f"trials/{entry.id}.json" for entry in folder.manifest().trials)]
+    names = [*TOP_FILES, *(f"trials/{entry.id}.json" for entry in folder.manifest().all_trials)]
     names += [f"samples/{name}" for name in folder.storage.list("samples")]
     names += (folder.storage.read("plugins.txt") or b"").decode().splitlines()
     content = io.BytesIO()

@@ -1,11 +1,13 @@
 """`study.json`: which trials the folder's latest run asked for."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from mi_ray.plugins import is_plugin
 
 FORMAT = 1
+BASE_ARM = "base"  # of an ablation
+_LISTS = ("trials", "tuning_trials")
 
 
 @dataclass
@@ -55,25 +57,36 @@ class Manifest:
     search: dict[str, Any] | None = None
     data: dict[str, dict[str, Any]] = field(default_factory=dict)  # fingerprint -> source, sizes, notes
     trials: list[Entry] = field(default_factory=list)
+    decide: dict[str, Any] | None = None  # the rule by which seeds are added; `decide.*` in results.csv
+    tuning: dict[str, Any] | None = None  # what `tune` goes by, and what it chose for each setting
+    tuning_trials: list[Entry] = field(default_factory=list)  # on seeds of their own, and in no comparison
+
+    @property
+    def all_trials(self) -> list[Entry]:
+        return [*self.tuning_trials, *self.trials]
 
     def to_json(self) -> dict[str, Any]:
         """Settings that all trials have in common are written once."""
-        common = dict(self.trials[0].config) if self.trials else {}
-        for trial in self.trials:
+        every = self.all_trials
+        common = dict(every[0].config) if every else {}
+        for trial in every:
             common = {key: value for key, value in common.items() if trial.config.get(key, ...) == value}
-        trials = [
-            vars(trial) | {"config": {key: value for key, value in trial.config.items() if key not in common}}
-            for trial in self.trials
-        ]
-        keys = list(dict.fromkeys(key for trial in self.trials for key in trial.config))
-        return {"format": FORMAT, **vars(self), "keys": keys, "config": common, "trials": trials}
+
+        def own(trial: Entry) -> dict[str, Any]:
+            config = {key: value for key, value in trial.config.items() if key not in common}
+            return vars(trial) | {"config": config}
+
+        keys = list(dict.fromkeys(key for trial in every for key in trial.config))
+        lists = {name: [own(trial) for trial in getattr(self, name)] for name in _LISTS}
+        return {"format": FORMAT, **vars(self), "keys": keys, "config": common, **lists}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Manifest":
-        trials = []
-        for trial in stored["trials"]:
+        def whole(trial: dict[str, Any]) -> Entry:
             config = stored["config"] | trial["config"]
-            trials.append(
-                Entry(**trial | {"config": {key: config[key] for key in stored["keys"] if key in config}})
-            )
-        return cls(**{key: stored[key] for key in asdict(cls("")) if key != "trials"}, trials=trials)
+            trial = trial | {"config": {key: config[key] for key in stored["keys"] if key in config}}
+            return Entry(**trial)
+
+        stored = {"decide": None, "tuning": None, "tuning_trials": []} | stored  # an older folder lacks these
+        stored |= {name: [whole(trial) for trial in stored[name]] for name in _LISTS}
+        return cls(**{each.name: stored[each.name] for each in fields(cls)})

@@ -43,10 +43,14 @@ def validation_value(record: Record, metric: str, task: str | None = None) -> fl
     return float(value) if record.status == "done" and value is not None and math.isfinite(value) else None
 
 
+def tied_on_validation(records: list[Record], search: dict[str, Any]) -> list[Record]:
+    """The trials that share a search's best value, in order."""
+    values = [(validation_value(record, search["metric"], search["task"]), record) for record in records]
+    scored = [(value, record) for value, record in values if value is not None]
+    best = (max if search["maximise"] else min)((value for value, _ in scored), default=math.nan)
+    return [record for value, record in scored if math.isclose(value, best)]
+
+
 def best_on_validation(records: list[Record], search: dict[str, Any]) -> Record | None:
     """A search's winner; of equals, the earliest."""
-    values = [(validation_value(record, search["metric"], search["task"]), record) for record in records]
-    scored = [
-        (value if search["maximise"] else -value, record) for value, record in values if value is not None
-    ]
-    return max(scored, key=lambda pair: pair[0])[1] if scored else None
+    return next(iter(tied_on_validation(records, search)), None)

@@ -1,6 +1,7 @@
 """Writes a table as CSV, Markdown or LaTeX, so that text in it stays text."""
 
 import re
+import unicodedata
 
 import pandas as pd
 
@@ -8,11 +9,18 @@ from mi_ray.text import for_spreadsheet, for_terminal
 
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])")  # an underscore inside a word is inert
 _HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_GREEK = {
+    letter: unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+}
+_SYMBOLS = {"±": "pm", "×": "times", "≤": "leq", "≥": "geq", "≈": "approx", "→": "to", "∞": "infty"}
 _LATEX = str.maketrans(
     {mark: "\\" + mark for mark in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
-    | {"ρ": r"$\rho$", "τ": r"$\tau$", "−": "$-$", "±": r"$\pm$", "×": r"$\times$"}
+    | {mark: f"$\\{name.title() if mark.isupper() else name.lower()}$" for mark, name in _GREEK.items()}
+    | {mark: f"$\\{name}$" for mark, name in _SYMBOLS.items()}
+    | {"−": "$-$", '"': r"\texttt{\char34}", "`": r"\textasciigrave{}"}
 )
 
 
@@ -56,16 +64,17 @@ def _one_line(value: object) -> str:
     return " ".join(for_terminal(value).split())
 
 
-def write_latex(frame: pd.DataFrame) -> str:
-    """A `tabular` with the rules of the booktabs package."""
+def write_latex(frame: pd.DataFrame, alignment: str = "") -> str:
+    """A `tabular` with the rules of the booktabs package. Without `alignment`, numbers are set right."""
     header, *body = (" & ".join(map(_latex_cell, row)) + r" \\" for row in _shown(frame))
-    alignment = "".join("r" if numeric else "l" for numeric in _numeric(frame))
+    alignment = alignment or "".join("r" if numeric else "l" for numeric in _numeric(frame))
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
     return "\n".join([*lines, r"\end{tabular}", ""])
 
 
 def _latex_cell(cell: str) -> str:
-    return re.sub(r"(?<![^\s\[(])-(?=\d)", "−", cell).translate(_LATEX)
+    text = re.sub(r"(?<![^\s\[(])-(?=\d)", "−", cell).translate(_LATEX)
+    return re.sub("-(?=-)", "-{}", text)  # or --flag would get a dash
 
 
 def _numeric(frame: pd.DataFrame) -> list[bool]:

@@ -1,0 +1,116 @@
+"""An effects table for people: rounded cells, a caption, and one plain sentence for each row."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from mi_ray.analysis.ablation.rows import EffectRow
+from mi_ray.analysis.ablation.table import EffectsTable
+from mi_ray.analysis.stats.contrasts import MOST_SEEDS, OPEN, Effect
+from mi_ray.config.description import SHARE
+
+ALIGNMENT = "lrrrclr"
+
+
+class EffectsWording:
+    def __init__(self, table: EffectsTable) -> None:
+        self.table, self.scale = table, 100 if table.in_percent else 1
+        measure, metric = table.measure, table.runs.metric
+        self.name = measure.title if measure and measure.title and metric == measure.columns[0] else metric
+        if measure and measure.unit == SHARE:  # a user's `accuracy` need not be a probe's
+            self.name = metric.replace("_", " ").replace("knn", "k-NN")
+        self.unit = (
+            "points" if table.in_percent else measure.unit if measure and measure.unit != SHARE else ""
+        )
+        # Two digits of a typical interval's reach.
+        sizes = [each.high - each.difference for each in table.effects if each.high > each.difference]
+        sizes = sizes or [abs(each.difference) for each in table.effects if abs(each.difference) > 0] or [1]
+        self.decimals = max(0, 1 - math.floor(math.log10(float(np.median(sizes)) * self.scale)))
+        self.baselines = list(dict.fromkeys(row.baseline for row in table.rows if not row.is_interaction))
+
+    def number(self, value: float, sign: str = "+") -> str:
+        return "–" if math.isnan(value) else f"{value * self.scale:{sign}.{self.decimals}f}"
+
+    def amount(self, value: float, sign: str = "+") -> str:
+        return f"{self.number(value, sign)} {self.unit}".rstrip()
+
+    @property
+    def margin(self) -> str:
+        size = self.table.rule.margin * self.scale
+        return f"±{size:g} {'point' if size == 1 and self.unit == 'points' else self.unit}".rstrip()
+
+    @property
+    def axis_label(self) -> str:
+        against = self.baselines[0] if len(self.baselines) == 1 else "the baseline"
+        return f"{self.name}, minus that of {against}" + f" ({self.unit})" * bool(self.unit)
+
+    def caption(self) -> str:
+        table, rule = self.table, self.table.rule
+        task = f" on the task {table.runs.task}" if table.runs.task else ""
+        paired = "unpaired" if all("Unpaired" in remark for remark in table.remarks) else "paired by seed"
+        text = f"The difference in {self.name}{task} from {' and '.join(self.baselines)}, {paired}; "
+        text += f"{'lower' if rule.lower_is_better else 'higher'} is better. "
+        text += (
+            f"The 95% holds for all {rule.rows} intervals together"
+            if rule.rows > 1
+            else "The interval is 95%"
+        )
+        if rule.looks:
+            text += f", and for a look after each seed from {rule.looks.first} to {rule.looks.last}"
+        return text + "." + f" Same means within {self.margin}." * bool(rule.margin)
+
+    def _baseline_line(self) -> list[list[str]]:
+        """Where the rows share one baseline cell: its mean over all of its seeds."""
+        cells = {block[-1] for row in self.table.rows for block in row.blocks}
+        values = [each for cell in cells for each in self.table.runs.values[cell].values() if each == each]
+        if len(cells) != 1 or not values:
+            return []
+        return [
+            [
+                self.baselines[0],
+                str(len(values)),
+                self.number(float(np.mean(values)), ""),
+                "",
+                "",
+                "baseline",
+                "",
+            ]
+        ]
+
+    def readable(self) -> pd.DataFrame:
+        table, lines = self.table, self._baseline_line()
+        for row, found, mean in zip(table.rows, table.effects, table.means, strict=True):
+            ends = "–" if math.isnan(found.low) else f"[{self.number(found.low)}, {self.number(found.high)}]"
+            needed = "" if found.verdict != OPEN else str(found.seeds_needed or "–")
+            shown = "" if row.is_interaction else self.number(mean, "")
+            lines.append(
+                [row.setting, str(found.n), shown, self.number(found.difference), ends, found.verdict, needed]
+            )
+        heading = self.name + (" (%)" if table.in_percent else f" ({self.unit})" * bool(self.unit))
+        header = ["setting", "seeds", heading, "difference", "95% interval", "verdict", "seeds needed"]
+        frame = pd.DataFrame(lines, columns=header)
+        return frame if any(line[-1] for line in lines) else frame.iloc[:, :-1]
+
+    def sentences(self) -> list[str]:
+        return [self._sentence(*pair) for pair in zip(self.table.rows, self.table.effects, strict=True)]
+
+    def _sentence(self, row: EffectRow, found: Effect) -> str:
+        subject, other = f"“{row.setting}”", f"“{row.baseline}”"
+        if row.is_interaction:
+            subject, other = f"The pair {subject}", "the sum of its two separate effects"
+        if found.n == 0:
+            return f"{subject} cannot be compared with {other}. {found.doubt}"
+        ends = "" if math.isnan(found.low) else f"{self.number(found.low)} to {self.number(found.high)}; "
+        evidence = (
+            f"{self.amount(found.difference)} in {self.name} ({ends}{found.n} seed{'s' * (found.n != 1)})"
+        )
+        if found.verdict == "same":
+            return f"{subject} is the same as {other}, to within {self.margin}: {evidence}."
+        if found.verdict != OPEN:
+            return f"{subject} is {found.verdict} than {other}: {evidence}."
+        if found.seeds_needed:
+            outlook = f"If these figures hold, about {found.seeds_needed:,} seeds in all would decide it."
+        else:
+            outlook = f"Not even {MOST_SEEDS:,} seeds would decide it; give a margin."
+        return f"{subject} cannot be told from {other}: {evidence}. {found.doubt or outlook}"

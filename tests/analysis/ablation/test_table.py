@@ -1,0 +1,159 @@
+import json
+import subprocess
+import sys
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import mi_ray
+from mi_ray import InputError
+
+LIFTS = {"no crop": -0.05, "full": 0.0, "wide": 0.04, "idle": 0.0}
+
+
+def runs(seeds=6):
+    """A seed moves all its runs far more than any setting does."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(product(LIFTS, range(seeds)), columns=["method", "seed"])
+    luck = 0.1 * rng.normal(size=seeds)[frame["seed"]] + 0.004 * rng.normal(size=len(frame))
+    return frame.assign(accuracy=0.6 + frame["method"].map(LIFTS) + luck)
+
+
+def effects(frame, **options):
+    return mi_ray.effects(frame, **options).set_index("setting")
+
+
+def test_each_row_is_a_paired_interval_that_shares_the_95_percent():
+    frame = runs()
+    table, wide = (
+        effects(frame.sample(frac=1, random_state=0), margin=0.02),
+        frame.pivot(index="seed", columns="method", values="accuracy"),
+    )
+    assert table["verdict"].to_dict() == {"no crop": "worse", "wide": "better", "idle": "same"}
+    for name, row in table.iterrows():
+        ends = stats.ttest_rel(wide[name], wide["full"]).confidence_interval(1 - 0.05 / 3)
+        assert [row["n"], row["mean"], row["low"], row["high"]] == pytest.approx(
+            [6, wide[name].mean(), *ends]
+        )
+
+
+@pytest.mark.parametrize("gap", [np.nan, np.inf, "absent", "crashed"])
+def test_a_run_without_a_value_drops_its_pair_and_is_named(gap, caplog):
+    frame = runs().assign(State="finished")
+    if gap == "absent":
+        frame = frame[1:]
+    else:
+        frame.loc[0, "State" if gap == "crashed" else "accuracy"] = gap
+    assert effects(frame)["n"].to_dict() == {"no crop": 5, "wide": 6, "idle": 6}
+    assert "no crop: Pairs dropped" in caplog.text
+
+
+def test_runs_that_share_no_seed_get_welch_s_interval_and_a_note():
+    frame = runs().query("method in ('full', 'wide')")
+    ends = stats.ttest_ind(
+        frame["accuracy"][6:], frame["accuracy"][:6], equal_var=False
+    ).confidence_interval()
+    for unpaired in (frame.assign(seed=range(12)), frame.drop(columns="seed")):
+        row = effects(unpaired).loc["wide"]
+        assert (row["low"], row["high"]) == pytest.approx(ends) and "Unpaired" in row["note"]
+
+
+def test_the_direction_is_the_measure_s_own(caplog):
+    def verdict(name, **options):
+        return effects(runs().rename(columns={"accuracy": name}), **options).loc["wide", "verdict"]
+
+    assert [verdict("uniformity"), verdict("val_alignment"), verdict("score")] == ["worse", "worse", "better"]
+    assert verdict("score", lower_is_better=True) == "worse" and not caplog.text
+    assert verdict("test_error") == "better" and "--lower-is-better" in caplog.text
+
+
+def test_a_tracker_s_export_needs_no_flags():
+    frame = runs().rename(columns={"seed": "config.seed", "accuracy": "top1", "method": "config.variant"})
+    frame = frame.assign(
+        ID=range(100, 124), Name=[f"run-{n}" for n in range(24)], Runtime=np.arange(24) * 1.5, lr=0.1
+    )
+    assert effects(frame)["difference"].tolist() == effects(runs())["difference"].tolist()
+
+
+def grid():
+    frame = pd.DataFrame(product([0.1, 0.2, 0.4], ["off", "on"], range(5)), columns=["lr", "blur", "seed"])
+    on, noise = frame["blur"] == "on", np.random.default_rng(0).normal(size=len(frame))
+    return frame.assign(
+        y=frame["seed"] + 10 * frame["lr"] - 3 * on + 6 * on * (frame["lr"] == 0.4) + 0.05 * noise
+    )
+
+
+def test_a_grid_gives_each_key_s_effect_and_the_interactions():
+    table = effects(grid(), metric="y", margin=0.5)
+    truth = {"blur=on": -1, "lr=0.2": 1, "lr=0.4": 6, "blur=on × lr=0.2": 0, "blur=on × lr=0.4": 6}
+    assert table["difference"].to_dict() == pytest.approx(truth, abs=0.15) and set(table["n"]) == {5}
+    assert table["verdict"].tolist() == ["worse", "better", "better", "same", "better"]
+    one_key = effects(grid(), by="lr", baseline="2e-1", metric="y")
+    assert one_key["difference"].to_dict() == pytest.approx({"0.1": -1, "0.4": 5}, abs=0.1)
+
+
+def test_a_hole_in_a_grid_never_passes_for_an_effect():
+    frame = grid().query("not (lr == 0.2 and blur == 'on')")
+    assert effects(frame, by="lr", metric="y").loc["0.2", "difference"] == pytest.approx(1, abs=0.1)
+    frame = grid().query("not (lr == 0.4 and blur == 'on' and seed == 4)")
+    row = effects(frame, by="lr", metric="y").loc["0.4"]
+    assert row["n"] == 4 and row["difference"] == pytest.approx(6, abs=0.1)
+
+
+def test_one_seed_can_never_tell():
+    table = effects(runs(seeds=1), by="method", margin=0.4)
+    assert set(table["verdict"]) == {"cannot tell"} and table[["low", "seeds_needed"]].isna().all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (None, {"metric": "acuracy"}, "Did you mean 'accuracy'"),
+        (None, {"by": "methd"}, "Did you mean 'method'"),
+        (None, {"seed": "sed"}, "Did you mean 'seed'"),
+        (None, {"baseline": "ful"}, "Did you mean 'full'"),
+        (None, {"metric": "seed"}, "a column of their own"),
+        (None, {"margin": -1}, "0 or more"),
+        (None, {"margin": 1}, "give 0.01"),
+        (lambda frame: pd.concat([frame, frame[7:8]]), {}, "Duplicate runs: method=full has seed 1 twice"),
+        (lambda frame: frame.merge(pd.DataFrame({"epoch": [1, 2]}), how="cross"), {}, "Duplicate runs"),
+        (lambda frame: frame[:6], {"by": "method"}, "only one value"),
+        (lambda frame: frame[:0], {}, "no runs"),
+        (lambda frame: frame.assign(accuracy="high"), {"metric": "accuracy"}, "must hold numbers"),
+        (lambda frame: frame.rename(columns={"accuracy": "a"}).assign(b=frame["accuracy"]), {}, "--metric"),
+    ],
+)
+def test_bad_input_gets_one_clear_error(change, options, message):
+    with pytest.raises(InputError, match=message):
+        mi_ray.effects(change(runs()) if change else runs(), **options)
+
+
+@pytest.mark.slow
+def test_the_command_prints_json_and_writes_a_paper_s_files(tmp_path, cli):
+    frame = runs().replace({"wide": "50% & $w_2$ λ \\input{x}"})
+    frame[:12].to_csv(tmp_path / "a.csv", index=False, sep=";", decimal=",")
+    frame[12:].rename(columns=str.title).to_excel(tmp_path / "b.xlsx", index=False)
+    status, output, _ = cli(
+        "effects", tmp_path / "a.csv", tmp_path / "b.xlsx", "--json", "--out", tmp_path / "out"
+    )
+    found = json.loads(output)
+    names = ["setting", "n", "mean", "difference", "low", "high", "verdict", "seeds_needed"]
+    assert status == 0 and list(found[0])[:8] == names
+    assert [row["low"] for row in found] == pytest.approx(effects(runs())["low"].tolist())
+    latex = (tmp_path / "out/effects.tex").read_text()
+    assert r"50\% \& \$w\_2\$ $\lambda$ \textbackslash{}input\{x\} & 6 &" in latex and r"\toprule" in latex
+    assert (tmp_path / "out/effects.pdf").read_bytes()[:4] == b"%PDF" and (
+        tmp_path / "out/effects.png"
+    ).exists()
+    assert "“no crop” is worse than “full”: -4.66 points in accuracy" in cli("effects", tmp_path / "a.csv")[1]
+    assert cli("effects", tmp_path / "out/effects.csv", "--out", tmp_path / "out")[0] == 2
+
+
+@pytest.mark.slow
+def test_it_loads_neither_torch_nor_ray(tmp_path):
+    runs().to_csv(tmp_path / "runs.csv")
+    code = "import sys, mi_ray; mi_ray.effects(sys.argv[1]); assert not {'torch', 'ray'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code, tmp_path / "runs.csv"], check=True)
