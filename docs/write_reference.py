@@ -13,7 +13,7 @@ from mi_ray.config.data import DataConfig
 from mi_ray.config.measures import MEASURES, OF_TRAINING
 from mi_ray.config.resolve import fields_of, flatten, label
 from mi_ray.methods.configs import METHODS
-from mi_ray.planning.space import Layer
+from mi_ray.planning.sweep_keys import Layer
 from mi_ray.plugins import resolve
 from mi_ray.trainables import TRAINABLES
 

@@ -13,8 +13,9 @@ from mi_ray.config.base import absolute_path
 from mi_ray.config.catalog import built_in_reports, built_in_sweeps
 from mi_ray.config.resolve import validated
 from mi_ray.errors import InputError, unknown
-from mi_ray.planning.space import Layer, Space
+from mi_ray.planning.space import Space
 from mi_ray.planning.sweep_file import read_sweep_file
+from mi_ray.planning.sweep_keys import Layer
 from mi_ray.plugins import resolve
 from mi_ray.running.driver import Run
 from mi_ray.store.manifest import Manifest
@@ -49,7 +50,7 @@ class Sweep:
         trainable: `encoder` (the default), `estimator` or `bit_masking`.
         report: A built-in report's name.
         presets: Name: keys that go on top when that preset runs.
-        keys: The other sweep keys, such as `arms`, `control` and `search`.
+        keys: The other sweep keys, such as `ablate`, `tune`, `decide`, `arms`, `control` and `search`.
 
     Example:
         >>> sweep = mi_ray.Sweep("rates", {"data.name": "digits"}, {"train.lr": [0.001, 0.01]}, seeds=3)

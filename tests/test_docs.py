@@ -70,7 +70,7 @@ def test_the_readme_s_commands_run(arrays, cli):
         encoder = build_encoder(EncoderConfig(), 32)
         Path(f"checkpoints/{name}.safetensors").write_bytes(encoder_to_bytes(encoder))
     probe = ["--set", "measure.only=probe"]
-    extras, ran = {"run": ["--dry-run"], "evaluate": probe, "compare": probe}, set()
+    extras, ran = {"run": ["--dry-run", "--no-timing"], "evaluate": probe, "compare": probe}, set()
     for line in re.split(r"\n| && ", blocks("README.md")[1][1].strip()):
         words = shlex.split(re.sub(r"timm/\S+", "small_cnn", line), comments=True)[1:]
         words = [match for word in words for match in (glob.glob(word) if "*" in word else [word])]
@@ -117,3 +117,17 @@ def test_every_column_of_a_fresh_run_is_described(trainable, page, fresh_columns
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.slow
+def test_the_ablation_guide_runs_and_is_the_example(tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_class_folders("photos", per_class=20)
+    (_, sweep), (_, commands) = blocks("docs/ablations.md")[:2]
+    Path("views.yaml").write_text(sweep)
+    short = ["--no-ray", "--set", "train.epochs=1", "--set", "decide.max_seeds=3", "--set", "data.size=16"]
+    run, effects = (shlex.split(line, comments=True)[1:] for line in commands.splitlines())
+    assert cli(*run, *short)[0] == cli(*effects)[0] == 0
+    assert pd.read_csv("paper/effects.csv")["setting"].tolist() == ["no crop", "no colour", "no flip"]
+    example = ["run", ROOT / "examples/ablation.yaml", "--set", "images=photos", "--dry-run"]
+    assert "24 already stored, 0 to run" in cli(*example, *short)[1]

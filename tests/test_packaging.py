@@ -45,7 +45,9 @@ def loaded_by(code, tmp_path):
 def test_help_and_planning_load_neither_torch_nor_ray(tmp_path):
     command = "from mi_ray.cli.main import app; app({}, standalone_mode=False)"
     assert loaded_by(command.format(["list"]), tmp_path) == ""
-    planning = loaded_by(command.format(["run", "infomin", "--preset", "smoke", "--dry-run"]), tmp_path)
+    planning = loaded_by(
+        command.format(["run", "infomin", "--preset", "smoke", "--dry-run", "--no-timing"]), tmp_path
+    )
     assert planning in ("", "pandas")
 
 

@@ -17,6 +17,11 @@ grid:                         # every combination runs
 seeds: 2                      # one seed can never tell two settings apart
 control: true                 # also measure the untrained encoder
 
+# ablate:                     # named changes to the base, each compared with it
+#   no jitter: {augment.jitter: 0}
+# tune: {train.lr: [0.001, 0.003, 0.01]}           # each setting gets its own best
+# decide: {metric: accuracy, margin: 0.01, max_seeds: 20}   # add seeds until each row is decided
+
 # sample:                     # axes that are drawn at random
 #   train.lr: {loguniform: [1e-3, 3e-2]}
 #   augment.jitter: {uniform: [0, 1]}

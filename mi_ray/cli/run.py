@@ -33,7 +33,9 @@ def run(
         list[str] | None, typer.Option(metavar="KEY=A,B,C", help="Replace or add an axis. Repeatable.")
     ] = None,
     seeds: Annotated[int | None, typer.Option(min=1, metavar="N", help="Seeds for each setting.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the trials and run nothing.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List the trials and their time. Store nothing.")
+    ] = False,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Run failed trials again.")] = False,
     address: Annotated[str | None, typer.Option(help="A running Ray cluster: HOST:PORT or auto.")] = None,
     cpus_per_trial: Annotated[float | None, typer.Option(metavar="N", help="Default 1.")] = None,
@@ -47,6 +49,9 @@ def run(
     no_ray: Annotated[
         bool, typer.Option("--no-ray", help="Run the trials one by one in this process.")
     ] = False,
+    no_timing: Annotated[
+        bool, typer.Option("--no-timing", help="With --dry-run: run no steps to time the trials.")
+    ] = False,
 ) -> None:
     """Run a sweep, and write its report."""
     from mi_ray.cli.settings import parse_grid, parse_set
@@ -59,7 +64,7 @@ def run(
             launch = Launch(address, cpus_per_trial, gpus_per_trial, not no_dashboard, not no_ray)
             planned = (context.obj or Sweep.load(sweep)).prepare(out, preset, changes, launch, retry_failed)
             if dry_run:
-                return _print_plan(planned)
+                return _print_plan(planned, not no_timing)
             report = planned.execute()
     except KeyboardInterrupt:
         typer.echo(
@@ -79,7 +84,7 @@ def _command() -> str:
     return shlex.join(start + sys.argv[program == "__main__.py" :])
 
 
-def _print_plan(planned: "Run") -> None:
+def _print_plan(planned: "Run", timing: bool) -> None:
     states = planned.states()
     print_table(
         ["trial", "status", "action", "settings"],
@@ -93,9 +98,19 @@ def _print_plan(planned: "Run") -> None:
         budget = [f"{search.config.trials or 20} trials"] if search.config.trials or not minutes else []
         budget += [f"{minutes:g} minutes"] if minutes else []
         print_text(f"The search adds trials over {', '.join(search.axes)}, up to {' or '.join(budget)}.")
+    fewest, most = planned.ahead()
+    if planned.rounds and len(most) > len(waiting):
+        count = " to ".join(map(str, dict.fromkeys(len(jobs) - len(waiting) for jobs in (fewest, most))))
+        print_text(f"Their results then call for {count} more.")
     launch, jobs = planned.launch, search.corners if search else planned.jobs
     need = max(job.gpu_gib for job in jobs)
     gpus = f"{launch.gpus_per_trial:g} GPU" if launch.gpus_per_trial is not None else None
     gpus = gpus or f"where there are GPUs, a share of a GPU that holds about {need:.1f} GiB"
     print_text(f"Resources for each trial: {launch.cpus_per_trial or 1:g} CPU; {gpus}.")
     print_text(f"Results go to {planned.folder.location}")
+    if most:
+        sys.stdout.flush()  # the list need not wait for the timing
+        if forecast := planned.forecast(timing):
+            print_text(forecast.text())
+        elif timing:
+            print_text("Time: not known. The folder has no finished trial, and no step could be timed.")

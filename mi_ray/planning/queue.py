@@ -11,6 +11,7 @@ class Queue:
     """A fixed list of jobs. One that can reuse another's training waits until that one has ended."""
 
     adaptive = False
+    grows = False  # whether `total` may rise
 
     def __init__(self, jobs: list[Job]) -> None:
         self.total: int | None = len(jobs)

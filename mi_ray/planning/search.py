@@ -3,18 +3,18 @@
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from mi_ray.config.measures import MeasureConfig
-from mi_ray.config.resolve import parts_of, resolve_config
 from mi_ray.errors import InputError, unknown
-from mi_ray.planning.axes import Axis, Grid
+from mi_ray.planning.axes import Axis, Grid, Sampled, axes_in, is_listed, settled
+from mi_ray.planning.derived import Derived, with_derived
+from mi_ray.planning.goal import checked_goal
 from mi_ray.planning.plan import Job, Planner
 from mi_ray.planning.queue import Queue
 from mi_ray.planning.space import Space
-from mi_ray.plugins import resolve
 from mi_ray.store.records import TRAINING_COLUMNS, Record, validation_value
 
 logger = logging.getLogger("mi_ray")
@@ -22,8 +22,50 @@ TPE_REPEATS = 10
 REPEATS = 500  # suggestions in a row that were all tried already: the space is used up
 
 
-def _is_listed(axis: Axis) -> bool:
-    return isinstance(axis, Grid) or axis.kind == "choice"
+def _corners(setting: Any) -> list[Any]:
+    """Each listed value, each end of each range, and a value inside it that is no round number."""
+    if isinstance(setting, Mapping):
+        inner = {key: _corners(item) for key, item in setting.items()}
+        first = {key: values[0] for key, values in inner.items()}
+        return [first, *(first | {key: value} for key, values in inner.items() for value in values[1:])]
+    if isinstance(setting, Sampled) and not is_listed(setting):
+        low, high = setting.values
+        return [low, high, setting.snapped(low + (high - low) / math.pi)]
+    return (
+        [each for value in setting.values for each in _corners(value)]
+        if isinstance(setting, Grid | Sampled)
+        else [setting]
+    )
+
+
+def _parameters(name: str, setting: Any, value: Any) -> dict[str, Any] | None:
+    """What `settled` must pick to give `value`; None if it cannot."""
+    if isinstance(setting, Mapping) and axes_in(setting):
+        if not isinstance(value, Mapping) or value.keys() != setting.keys():
+            return None
+        inner = [_parameters(f"{name}.{key}", item, value[key]) for key, item in setting.items()]
+        return None if None in inner else {key: each for part in inner for key, each in (part or {}).items()}
+    if isinstance(setting, Sampled) and not is_listed(setting):
+        fits = type(value) in (int, float) and setting.values[0] <= value <= setting.values[1]
+        return {name: value} if fits and setting.snapped(value) == value else None
+    if isinstance(setting, Grid | Sampled):
+        for place, item in enumerate(setting.values):
+            if (found := _parameters(f"{name}[{place}]", item, value)) is not None:
+                return {name: place} | found
+        return None
+    return {} if isinstance(setting, Derived) or str(setting) == str(value) else None
+
+
+def _suggestion(trial: Any, name: str, axis: Grid | Sampled) -> Any:
+    if isinstance(axis, Sampled) and not is_listed(axis):
+        return (trial.suggest_int if axis.is_whole else trial.suggest_float)(
+            name, *axis.values, log=axis.is_log
+        )
+    # Numbers in order are a scale, on which neighbours tell of each other.
+    numbers = [value for value in axis.values if type(value) in (int, float)]
+    if len(numbers) > 2 and list(axis.values) in (sorted(numbers), sorted(numbers)[::-1]):
+        return trial.suggest_int(name, 0, len(numbers) - 1)
+    return trial.suggest_categorical(name, range(len(axis.values)))
 
 
 class SearchSpace:
@@ -38,42 +80,19 @@ class SearchSpace:
         self.axes = {key: axis for key, axis in self.settings.items() if isinstance(axis, Axis)}
         if not self.axes:
             raise InputError("A search needs something to vary. Add an axis under `sample` or `grid`.")
-        self._choose_measures()
-        first = {key: axis.values[0] for key, axis in self.axes.items()}
-        # Each end of each range, and each listed value, is checked before Ray starts.
-        self.corners = [
-            self.job(first | {key: value}) for key, axis in self.axes.items() for value in axis.values
-        ]
+        self._searched = {key: axis for key, axis in self.axes.items() if not isinstance(axis, Derived)}
+        corners = _corners(self._searched)
+        first = space.point(self.arm, self.settings, with_derived(self.arm, self.settings, corners[0], 0))
+        config = self.config
+        goal = checked_goal("search", config.metric, config.task, config.mode, [first], planner)
+        self.config = config.model_copy(update={"mode": goal.mode})
+        if goal.task is not None:  # ASHA's score is on the first task
+            self.settings["measure.tasks"] = list(dict.fromkeys([goal.task, *goal.tasks]))
+        self.settings |= goal.on_validation
+        self.corners = [self.job(corner) for corner in corners]  # so they are checked before Ray starts
 
-    def _choose_measures(self) -> None:
-        metric = self.config.metric
-        first = {
-            key: value.values[0] if isinstance(value, Axis) else value for key, value in self.settings.items()
-        }
-        config = resolve_config(
-            resolve(self.planner.config_class), self.space.point(self.arm, first, {}).settings
-        )
-        if not (measure := next(iter(parts_of(config, MeasureConfig).values()), None)):
-            raise InputError("A search needs measures on validation data, which only encoder sweeps have.")
-        columns = [column for chosen in measure.chosen.values() for column in chosen.columns]
-        if not measure.custom and metric not in (*columns, *TRAINING_COLUMNS):
-            raise unknown("search.metric", metric, [*columns, *TRAINING_COLUMNS])
-        tasks = measure.tasks_among(list(self.planner.inputs.facts(config)["data"].largest_class))
-        if self.config.task is not None and self.config.task not in tasks:
-            raise unknown("search.task", self.config.task, tasks)
-        if self.config.task is not None:  # ASHA's score is on the first task
-            self.settings["measure.tasks"] = list(dict.fromkeys([self.config.task, *tasks]))
-        described = measure.describe(metric)
-        if described and described.sign and self.config.mode is None:
-            self.config = self.config.model_copy(update={"mode": "max" if described.sign > 0 else "min"})
-        if not tasks and described and described.needs_labels:
-            raise InputError(
-                f"search.metric={metric} needs labels, and the data has none. Try lidar or rankme."
-            )
-        if metric not in ("accuracy", *TRAINING_COLUMNS):  # the probe gives val_accuracy anyway
-            self.settings["measure.validation"] = True
-
-    def job(self, varied: dict[str, Any]) -> Job:
+    def job(self, varied: dict[str, Any], draw: int = 0) -> Job:
+        varied = with_derived(self.arm, self.settings, varied, draw)
         job, *others = self.planner.jobs([self.space.point(self.arm, self.settings, varied)])
         if others:
             raise InputError("A search needs one trial per point. Name one task in train.pairing.")
@@ -82,49 +101,35 @@ class SearchSpace:
 
     def parameters(self, varied: dict[str, Any]) -> dict[str, Any] | None:
         """A stored choice as Optuna's parameters; None if it lies outside today's space."""
-        if varied.keys() != self.axes.keys():
-            return None
-        parameters = {}
-        for key, axis in self.axes.items():
-            listed = [str(value) for value in axis.values]
-            if _is_listed(axis) and str(varied[key]) in listed:
-                parameters[key] = listed.index(str(varied[key]))
-            elif not _is_listed(axis) and axis.values[0] <= varied[key] <= axis.values[1]:
-                parameters[key] = varied[key]
-            else:
-                return None
-        return parameters
+        found = _parameters("", self.axes, varied)
+        return None if found is None else {name[1:]: value for name, value in found.items()}
 
     def varied(self, parameters: dict[str, Any]) -> dict[str, Any]:
         return {
-            key: axis.values[parameters[key]] if _is_listed(axis) else parameters[key]
-            for key, axis in self.axes.items()
+            key: settled(key, axis, lambda name, _: parameters[name]) for key, axis in self._searched.items()
         }
+
+    def suggested(self, trial: Any) -> dict[str, Any]:
+        """Asks an Optuna trial only for the axes that its earlier answers lead to."""
+        return {key: settled(key, axis, partial(_suggestion, trial)) for key, axis in self._searched.items()}
 
     def earlier_jobs(self, searched: dict[str, dict[str, Any]]) -> list[Job]:
         """The folder's earlier trials that are points of this search, with the same settings and data."""
         jobs = []
         for trial_id, values in searched.items():
-            if parameters := self.parameters(values):
+            if (parameters := self.parameters(values)) is not None:
                 with suppress(InputError):  # no longer a valid point
-                    jobs += [job] if (job := self.job(self.varied(parameters))).id == trial_id else []
+                    jobs += (
+                        [job] if (job := self.job(values | self.varied(parameters))).id == trial_id else []
+                    )
         return jobs
 
     def distributions(self) -> dict[str, Any]:
-        from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+        """Optuna's, of one path through the space."""
+        import optuna
 
-        def of(axis: Axis) -> Any:
-            if isinstance(axis, Grid) or axis.kind == "choice":
-                # Numbers in order are a scale, on which neighbours tell of each other.
-                numbers = [value for value in axis.values if type(value) in (int, float)]
-                ordered = len(numbers) > 2 and list(axis.values) in (sorted(numbers), sorted(numbers)[::-1])
-                count = len(axis.values)
-                return IntDistribution(0, count - 1) if ordered else CategoricalDistribution(range(count))
-            if axis.kind == "integer":
-                return IntDistribution(*axis.values)
-            return FloatDistribution(axis.values[0], axis.values[1], log=axis.kind == "loguniform")
-
-        return {key: of(axis) for key, axis in self.axes.items()}
+        self.suggested(trial := optuna.create_study().ask())
+        return dict(trial.distributions)
 
 
 class SearchQueue(Queue):
@@ -141,7 +146,7 @@ class SearchQueue(Queue):
 
         super().__init__(unfinished)
         self._optuna, self._space, self._on_new_job = optuna, space, on_new_job
-        self._history, self._distributions = history, space.distributions()
+        self._history = history
         self._seen = {job.id for job in unfinished} | {job.id for job, _ in history}
         self._asked: dict[str, Any] = {}
         self.gpu_gib = max(job.gpu_gib for job in space.corners)
@@ -174,13 +179,15 @@ class SearchQueue(Queue):
         return super().take()
 
     def _suggest(self) -> None:
+        refusal = None
         for attempt in range(REPEATS):
             # In a small discrete space TPE can keep returning to its favourite points.
             self._study.sampler = self._sampler if attempt < TPE_REPEATS else self._random
-            trial = self._study.ask(self._distributions)
+            trial = self._study.ask()
             try:
-                job = self._space.job(self._space.varied(trial.params))
-            except InputError:  # values that are each valid but do not go together
+                job = self._space.job(self._space.suggested(trial), len(self._seen) + attempt)
+            except InputError as error:  # values that are each valid but do not go together
+                refusal = error
                 self._study.tell(trial, state=self._optuna.trial.TrialState.PRUNED)
                 continue
             if job.id not in self._seen:
@@ -190,6 +197,8 @@ class SearchQueue(Queue):
                 self.put_back([job])
                 return
             self._study.tell(trial, state=self._optuna.trial.TrialState.FAIL)  # TPE ignores these
+        if not self._seen:
+            raise InputError(f"The search found no valid point. {refusal}")
         self._budget = 0
 
     def ended(self, job: Job, record: Record | None) -> None:
@@ -200,7 +209,7 @@ class SearchQueue(Queue):
     def _tell(self, job: Job, record: Record) -> None:
         if (trial := self._asked.pop(job.id, None)) is None:
             self._study.enqueue_trial(self._space.parameters(job.entry.searched or {}) or {})
-            trial = self._study.ask(self._distributions)
+            self._space.suggested(trial := self._study.ask())
         config = self._space.config
         value = validation_value(record, config.metric, config.task)
         columns = {name for row in record.rows for name in row}

@@ -2,69 +2,21 @@
 
 import itertools
 import math
-import random
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import Field
-
-from mi_ray.config.base import FromFile, Section
-from mi_ray.config.measures import built_in_measures
+from mi_ray.config.base import FromFile
 from mi_ray.config.resolve import flatten, resolve_config
 from mi_ray.errors import InputError, unknown
-from mi_ray.planning.axes import Axis, Grid, Sampled, as_axis, as_setting, is_axis
+from mi_ray.planning.axes import Axis, Grid, Sampled, as_axis, as_setting, drawn, is_axis, is_drawn, rounded
+from mi_ray.planning.derived import with_derived
+from mi_ray.planning.sweep_keys import MAX_TRIALS, DecideConfig, Layer, SearchConfig, TuneConfig
+from mi_ray.store.manifest import BASE_ARM
 
-MAX_TRIALS = 100_000
+FIRST_LOOK = 3  # the seeds that `decide` starts with, unless `seeds` asks for more
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-
-
-class SearchConfig(Section):
-    metric: str = Field("accuracy", description="Any column. The search sees it on validation images only.")
-    mode: Literal["max", "min"] | None = Field(
-        None, description="Unset: the metric's own [direction](measures.md), else `max`."
-    )
-    task: str | None = Field(None, description="The task whose row is read. Unset: the main task.")
-    trials: int | None = Field(None, ge=1, le=MAX_TRIALS, description="Trials in all. Unset: 20, or by time.")
-    minutes: float | None = Field(None, gt=0, description="No new trial starts after this long in one run.")
-    algorithm: Literal["tpe", "random"] = Field("tpe", description="Optuna's TPE, or random search.")
-    asha: bool = Field(True, description="Stop weak trials during encoder training.")
-    grace: int = Field(1, ge=1, description="Epochs that every trial gets.")
-    reduction: float = Field(3, gt=1, description="At each rung, one trial in this many goes on.")
-    seed: int = Field(0, ge=0, description="Seeds the sampler.")
-
-    @property
-    def maximise(self) -> bool:
-        measure = built_in_measures().get(self.metric)
-        return self.mode == "max" if self.mode else not (measure and measure.direction == "lower")
-
-
-class Layer(Section):
-    """The keys of a sweep, or of one of its presets."""
-
-    base: dict[str, Any] | None = Field(None, description="Settings of every trial, nested or dotted.")
-    grid: dict[str, Any] | None = Field(None, description="Key: list of values. Every combination runs.")
-    sample: dict[str, Any] | None = Field(
-        None,
-        description="Key: `{uniform: [a, b]}`, `{loguniform: [a, b]}`, `{integer: [a, b]}` or `{choice: […]}`.",
-    )
-    samples: int | None = Field(
-        None, ge=1, description="Draws from the sampled axes, without a search; 10 if unset."
-    )
-    arms: dict[str, dict[str, Any]] | None = Field(
-        None, description="Name: settings. Alternatives that differ in several keys; the `arm` column."
-    )
-    variables: dict[str, Any] | None = Field(
-        None, description="Name: text that replaces `${name}` in any value. `--set name=…` changes it."
-    )
-    seeds: int | list[int] | None = Field(
-        None, description="How many seeds, counting from `seed`; or a list."
-    )
-    control: bool | None = Field(
-        None, description="Add an untrained control for each encoder, data set and seed."
-    )
-    search: SearchConfig | None = None
 
 
 def _settings(base: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -87,6 +39,10 @@ class Space:
     samples: int = 10
     control: bool = False
     search: SearchConfig | None = None
+    is_ablation: bool = False  # each arm is a change to the settings, whatever is laid on top of those
+    tuned: dict[str, Any] = field(default_factory=dict)  # dotted key -> an axis
+    tune: TuneConfig | None = None
+    decide: DecideConfig | None = None
 
     def under(self, layer: Layer, above_arms: bool = False) -> "Space":
         """This space with `layer` on top. `above_arms`: its settings also replace those of the arms."""
@@ -100,26 +56,87 @@ class Space:
             if isinstance(changes[name], Axis):
                 raise InputError(f"{name} is a variable and cannot be an axis. Use --set {name}=VALUE.")
             variables[name] = changes.pop(name)
-        searched = layer.search.model_dump(exclude_unset=True) if layer.search else {}
-        searched |= {key[7:]: changes.pop(key) for key in list(changes) if key.startswith("search.")}
-        search = _search_with(self.search, searched) if searched or layer.search else self.search
-        arms = self.arms if layer.arms is None else {name: _settings(arm) for name, arm in layer.arms.items()}
-        if (picked := changes.pop("arm", None)) is not None:
-            names = [str(name) for name in (picked.values if isinstance(picked, Axis) else [picked])]
-            for name in set(names) - set(arms):
-                raise unknown("arm", name, arms)
-            arms = {name: arms[name] for name in names}
-        if above_arms and layer.arms is None:
-            arms = {name: _without(arm, changes) for name, arm in arms.items()}
+        search = _section_with("search", self.search, layer.search, changes)
+        decide = _section_with("decide", self.decide, layer.decide, changes)
+        tuned, tune = self._tuning_with(layer, changes)
+        arms, is_ablation = self._arms_with(layer, changes, above_arms)
+        settings = _overlay(self.settings, changes)
         return Space(
-            settings=_overlay(self.settings, changes),
+            settings={
+                key: value
+                for key, value in settings.items()
+                if not (key in tuned and isinstance(value, Axis))
+            },
             arms=arms,
             variables=variables,
             seeds=self.seeds if layer.seeds is None else layer.seeds,
             samples=layer.samples or self.samples,
             control=self.control if layer.control is None else layer.control,
             search=search,
+            is_ablation=is_ablation,
+            tuned=tuned,
+            tune=tune if tuned else None,
+            decide=decide,
         )
+
+    def _arms_with(
+        self, layer: Layer, changes: dict[str, Any], above: bool
+    ) -> tuple[dict[str, dict[str, Any]], bool]:
+        declared, is_ablation = layer.arms, self.is_ablation and layer.arms is None
+        if layer.ablate is not None:
+            if layer.arms is not None:
+                raise InputError("`ablate` makes the arms, so `arms` cannot be given too. Keep one.")
+            if layer.ablate.get(BASE_ARM) or not layer.ablate.keys() - {BASE_ARM}:
+                raise InputError(f"`ablate` takes NAME: {{KEY: VALUE}}, with names other than {BASE_ARM!r}.")
+            declared, is_ablation = {BASE_ARM: {}} | layer.ablate, True
+        arms = self.arms if declared is None else {name: _settings(arm) for name, arm in declared.items()}
+        if (picked := changes.pop("arm", None)) is not None:
+            names = [str(name) for name in (picked.values if isinstance(picked, Axis) else [picked])]
+            for name in set(names) - set(arms):
+                raise unknown("arm", name, arms)
+            arms = {name: arms[name] for name in [BASE_ARM] * is_ablation + names}
+        if above and declared is None and not is_ablation:
+            arms = {name: _without(arm, changes) for name, arm in arms.items()}
+        return arms, is_ablation
+
+    def _tuning_with(self, layer: Layer, changes: dict[str, Any]) -> tuple[dict[str, Any], TuneConfig]:
+        """A value for a key that an earlier layer tunes pins it."""
+        given = flatten(layer.tune or {}, is_axis) | _taken("tune", changes)
+        options = {key: given.pop(key) for key in TuneConfig.model_fields if key in given}
+        if changes.get("tune", ...) is None:
+            del changes["tune"]
+            return {}, TuneConfig()
+        for key in (key for key in given if key == "seed" or isinstance(changes.get(key), Axis)):
+            raise InputError(f"{key} cannot be both tuned and compared. Take it out of `tune`.")
+        kept = {key: axis for key, axis in self.tuned.items() if key not in changes}
+        if layer.tune is not None and not (kept or given):
+            raise InputError("`tune` needs something to vary, such as {train.lr: [0.001, 0.003, 0.01]}.")
+        try:
+            tune = resolve_config(TuneConfig, (self.tune.model_dump() if self.tune else {}) | options)
+        except InputError as error:
+            raise InputError(f"tune.{error}") from None
+        return kept | {key: as_axis(key, value) for key, value in given.items()}, tune
+
+    def with_whole_numbers(self, keys: Collection[str]) -> "Space":
+        """Continuous ranges on these keys are rounded."""
+        arms = {name: rounded("", arm, keys) for name, arm in self.arms.items()}
+        return replace(
+            self, settings=rounded("", self.settings, keys), arms=arms, tuned=rounded("", self.tuned, keys)
+        )
+
+    @property
+    def first_seeds(self) -> int:
+        if not (count := len(self.seeds) if isinstance(self.seeds, list) else self.seeds) >= 1:
+            raise InputError(f"seeds={self.seeds} leaves nothing to run. Use at least 1.")
+        if self.decide and count > self.decide.max_seeds:
+            raise InputError(
+                f"seeds={count} is more than decide.max_seeds={self.decide.max_seeds}. Raise that."
+            )
+        return max(count, min(FIRST_LOOK, self.decide.max_seeds)) if self.decide else count
+
+    @property
+    def most_seeds(self) -> int:
+        return self.decide.max_seeds if self.decide else self.first_seeds
 
     def by_arm(self) -> dict[str | None, dict[str, Any]]:
         """Each arm's settings, with variables filled in. An arm that needs an unset variable is left out."""
@@ -135,7 +152,7 @@ class Space:
         return arms
 
     def _filled(self, value: Any, depth: int = 0) -> Any:
-        if isinstance(value, Axis):
+        if isinstance(value, Grid | Sampled):
             return replace(value, values=tuple(self._filled(item) for item in value.values))
         if isinstance(value, Mapping):
             return {key: self._filled(item) for key, item in value.items()}
@@ -154,9 +171,7 @@ class Space:
 
     def points(self) -> Iterator[Point]:
         """Every grid point of every draw of every arm, for each seed in turn."""
-        if not (seeds := len(self.seeds) if isinstance(self.seeds, list) else self.seeds) >= 1:
-            raise InputError(f"seeds={self.seeds} leaves nothing to run. Use at least 1.")
-        arms = self.by_arm()
+        seeds, arms = self.first_seeds, self.by_arm()
         if (count := sum(self._size(settings, seeds) for settings in arms.values())) > MAX_TRIALS:
             raise InputError(
                 f"This space has {count:,} trials; the limit is {MAX_TRIALS:,}. Sample it, or search."
@@ -164,7 +179,9 @@ class Space:
         for turn in range(seeds):
             for arm, settings in arms.items():
                 if turn == 0 or not isinstance(settings.get("seed"), Axis):
-                    yield from (self.point(arm, settings, varied, turn) for varied in self._varied(settings))
+                    yield from (
+                        self.point(arm, settings, varied, turn) for varied in self._varied(arm, settings)
+                    )
 
     def point(
         self, arm: str | None, settings: dict[str, Any], varied: dict[str, Any], turn: int = 0
@@ -175,25 +192,38 @@ class Space:
             if section != key and not isinstance(varied.get(section, {}), Mapping):
                 raise InputError(f"{section} is an axis, so {key} cannot be set. Use --grid {section}=A,B.")
             chosen |= flatten({key: value})
-        if "seed" not in varied and isinstance(self.seeds, list):
-            chosen["seed"] = self.seeds[turn]
-        elif turn and str(first := chosen.get("seed", 0)).isdigit():
-            chosen["seed"] = int(first) + turn
-        return Point(arm, chosen, {key: value for key, value in varied.items() if key != "seed"})
+        point = Point(arm, chosen, {key: value for key, value in varied.items() if key != "seed"})
+        return point if "seed" in varied else self.at_turn(point, turn)
+
+    def at_turn(self, first: Point, turn: int) -> Point:
+        """A point with a later one of its seeds. Beyond a list of seeds, they count on from its largest."""
+        if isinstance(self.seeds, list):
+            seed = (
+                self.seeds[turn] if turn < len(self.seeds) else max(self.seeds) + 1 + turn - len(self.seeds)
+            )
+        elif turn and str(start := first.settings.get("seed", 0)).isdigit():
+            seed = int(start) + turn
+        else:
+            return first
+        return replace(first, settings=first.settings | {"seed": seed})
 
     def _size(self, settings: dict[str, Any], seeds: int) -> int:
-        draws = self.samples if any(isinstance(axis, Sampled) for axis in settings.values()) else 1
+        draws = self.samples if is_drawn(settings) else 1
         grid = math.prod(len(axis.values) for axis in settings.values() if isinstance(axis, Grid))
         return draws * grid * (1 if isinstance(settings.get("seed"), Axis) else seeds)
 
-    def _varied(self, settings: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        grids = {key: axis.values for key, axis in settings.items() if isinstance(axis, Grid)}
-        sampled = {key: axis for key, axis in settings.items() if isinstance(axis, Sampled)}
-        for draw in range(self.samples if sampled else 1):
-            # Seeded by key and number, so that more samples or another axis leave earlier draws as they were.
-            drawn = {key: axis.draw(random.Random(f"{key}:{draw}")) for key, axis in sampled.items()}
+    def _varied(self, arm: str | None, settings: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        for draw in range(self.samples if is_drawn(settings) else 1):
+            grids = {
+                key: [drawn(key, value, draw) for value in axis.values]
+                for key, axis in settings.items()
+                if isinstance(axis, Grid)
+            }
+            sampled = {
+                key: drawn(key, axis, draw) for key, axis in settings.items() if isinstance(axis, Sampled)
+            }
             for values in itertools.product(*grids.values()):
-                yield dict(zip(grids, values, strict=True)) | drawn
+                yield with_derived(arm, settings, dict(zip(grids, values, strict=True)) | sampled, draw)
 
 
 _UNSET = object()
@@ -208,7 +238,9 @@ def _overlay(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[st
     """`changes` on top, and last. A value for a whole section replaces its keys, unless it only lists keys."""
     merged = dict(settings)
     for changed, value in changes.items():
-        adds_keys = isinstance(value, Axis) and all(isinstance(item, Mapping) for item in value.values)
+        adds_keys = isinstance(value, Grid | Sampled) and all(
+            isinstance(item, Mapping) for item in value.values
+        )
         replaced = [
             key for key in merged if key == changed or (key.startswith(f"{changed}.") and not adds_keys)
         ]
@@ -220,8 +252,18 @@ def _without(arm: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in _overlay(arm, changes).items() if key not in changes}
 
 
-def _search_with(search: SearchConfig | None, changes: dict[str, Any]) -> SearchConfig:
-    merged = (search.model_dump() if search else {}) | changes
-    layer = resolve_config(Layer, {"search": merged})
-    assert layer.search is not None
-    return layer.search
+def _taken(section: str, changes: dict[str, Any]) -> dict[str, Any]:
+    """Removes `section.KEY` from `changes`, as --set gives it."""
+    return {
+        key[len(section) + 1 :]: changes.pop(key) for key in list(changes) if key.startswith(f"{section}.")
+    }
+
+
+def _section_with(name: str, earlier: Any, given: Any, changes: dict[str, Any]) -> Any:
+    """`search` or `decide`, with a layer's keys on top. `--set decide=null` turns it off."""
+    keys = (given.model_dump(exclude_unset=True) if given else {}) | _taken(name, changes)
+    if name in changes and changes[name] is None:
+        return changes.pop(name)
+    if not (keys or given):
+        return earlier
+    return getattr(resolve_config(Layer, {name: (earlier.model_dump() if earlier else {}) | keys}), name)

@@ -87,6 +87,7 @@ def report_results(
     folder.claim(name)
     with held(folder.storage, dict):
         folder.write_manifest(Manifest(name, trials=entries))
+        folder.storage.delete("best.yaml")  # of a search that ran here before
         for record in records:
             folder.write_record(record)
         return write_report(folder).table

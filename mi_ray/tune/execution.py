@@ -21,6 +21,7 @@ from mi_ray.store.folder import ResultFolder
 from mi_ray.store.records import OUT_OF_MEMORY, Record
 from mi_ray.store.tensorboard import write_events
 from mi_ray.trial import TrialContext
+from mi_ray.tune.timing import StageClock
 
 PACKAGES = ("torch", "torchvision", "timm", "transformers", "numpy", "scipy", "ray")
 
@@ -48,7 +49,14 @@ def execute(job: Job, context: TrialContext, localise: Callable[[Job], TrialConf
     if stored is not None and stored.status == "done" and stored.versions == job.entry.versions:
         return stored  # its worker died between storing it and saying so
     record = Record(job.id, "done", job.entry.config, job.entry.versions, job.fingerprints)
-    context.fingerprints = job.fingerprints
+    clock, show = StageClock(), context.on_progress
+
+    def on_progress(stage: str, share: float) -> None:
+        clock.hear(stage, share)
+        if show is not None:
+            show(stage, share)
+
+    context.fingerprints, context.on_progress = job.fingerprints, on_progress
     try:
         outcome = resolve(job.function)(localise(job), context)
         vars(record).update(vars(outcome))
@@ -65,6 +73,7 @@ def execute(job: Job, context: TrialContext, localise: Callable[[Job], TrialConf
         with suppress(RuntimeError):  # after a fault on the GPU, the record must still say what it was
             torch.cuda.empty_cache()
     record.environment, record.warnings = _environment(context), list(dict.fromkeys(context.warnings))
+    record.environment["timing"] = clock.timing()
     record.seconds, record.finished = (
         time.monotonic() - started,
         datetime.now(UTC).isoformat(timespec="seconds"),

@@ -96,7 +96,7 @@ def _run_here(queue: Queue, folder: ResultFolder, progress: Progress, launch: La
 
 
 def run_queue(queue: Queue, folder: ResultFolder, progress: Progress, launch: Launch) -> None:
-    progress.total = queue.total
+    progress.total, progress.may_grow = queue.total, queue.grows
     if not launch.ray:
         with stopping_on_signals(), progress:
             _run_here(queue, folder, progress, launch)

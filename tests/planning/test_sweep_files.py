@@ -134,7 +134,7 @@ def test_more_samples_keep_the_earlier_draws(tmp_path):
 def test_the_new_file_runs_as_it_is_and_is_never_overwritten(tmp_path, cli, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert cli("new", "my: study")[0] == 0
-    code, output, _ = cli("run", "my: study.yaml", "--dry-run")
+    code, output, _ = cli("run", "my: study.yaml", "--dry-run", "--no-timing")
     assert code == 0 and "6 trials: 0 already stored, 6 to run" in output
     assert cli("new", "my: study")[0] == 2
 

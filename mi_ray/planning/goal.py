@@ -1,0 +1,61 @@
+"""The measure that a search, `tune` or `decide` goes by, checked before anything runs."""
+
+import logging
+from dataclasses import dataclass
+
+from mi_ray.config.measures import MeasureConfig
+from mi_ray.config.resolve import parts_of, resolve_config
+from mi_ray.errors import InputError, unknown
+from mi_ray.planning.plan import Planner
+from mi_ray.planning.space import Point
+from mi_ray.plugins import resolve
+from mi_ray.store.records import TRAINING_COLUMNS
+
+logger = logging.getLogger("mi_ray")
+
+
+@dataclass(frozen=True)
+class Goal:
+    metric: str
+    task: str | None
+    mode: str  # max or min
+    unit: str
+    tasks: list[str]  # all that are measured
+
+    @property
+    def on_validation(self) -> dict[str, bool]:
+        """The settings under which a trial has it on validation images. The probe gives val_accuracy anyway."""
+        return {} if self.metric in ("accuracy", *TRAINING_COLUMNS) else {"measure.validation": True}
+
+
+def checked_goal(
+    section: str, metric: str, task: str | None, mode: str | None, points: list[Point], planner: Planner
+) -> Goal:
+    """`section` names the keys in messages. Every one of `points` must be able to give the metric."""
+    for point in points:
+        config = resolve_config(resolve(planner.config_class), point.settings)
+        if not (measure := next(iter(parts_of(config, MeasureConfig).values()), None)):
+            raise InputError(
+                f"`{section}` needs measures on held-out images, which only encoder sweeps have."
+            )
+        columns = [column for chosen in measure.chosen.values() for column in chosen.columns]
+        if not measure.custom and metric not in (*columns, *TRAINING_COLUMNS):
+            raise unknown(f"{section}.metric", metric, [*columns, *TRAINING_COLUMNS])
+        tasks = measure.tasks_among(list(planner.inputs.facts(config)["data"].largest_class))
+        is_transfer = section != "search" and str(task).partition(":")[0] in (
+            getattr(config, "transfer", None) or ()
+        )
+        if task is not None and task not in tasks and not is_transfer:
+            raise unknown(f"{section}.task", task, tasks)
+        described = measure.describe(metric)
+        if not tasks and described and described.needs_labels:
+            raise InputError(
+                f"{section}.metric={metric} needs labels, and the data has none. Try lidar or rankme."
+            )
+    if mode is None and not (described and described.sign):
+        logger.warning(
+            f"{metric} has no known direction, so a higher value counts as better. Set {section}.mode to max or "
+            "min, or describe it with @mi_ray.metric."
+        )
+    mode = mode or ("min" if described and described.sign == -1 else "max")
+    return Goal(metric, task, mode, described.unit if described else "", tasks)
