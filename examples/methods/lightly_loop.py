@@ -10,6 +10,7 @@ import torch
 from lightly.loss import NTXentLoss
 from lightly.models.modules import SimCLRProjectionHead
 from lightly.transforms import SimCLRTransform
+from lightly.utils.scheduler import CosineWarmupScheduler
 from torchvision.transforms.v2.functional import to_pil_image
 
 import mi_ray
@@ -27,7 +28,9 @@ class SimCLR(lightning.LightningModule):
 
     def configure_optimizers(self):
         optimizer = torch.optim.AdamW(self.parameters(), 0.005, weight_decay=1e-4)
-        return [optimizer], [torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, self.trainer.max_epochs)]
+        steps = self.trainer.estimated_stepping_batches
+        schedule = CosineWarmupScheduler(optimizer, steps // 20, steps)
+        return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
 
 def train(data, seed, epochs=10, temperature=0.2):
