@@ -10,7 +10,6 @@ from mi_ray import Sweep
 from mi_ray.methods.configs import METHODS
 from mi_ray.sweeps import _presets as shared
 
-EACH_METHOD = {"method.name": list(METHODS)}
 MEASURED = shared.MAIN_TASK | {"measure.only": "probe,knn,mi_class,rankme,collapse"}
 
 CIFAR10 = {
@@ -25,7 +24,9 @@ STRONG = WEAK | {"jitter": 1.0}
 ASYMMETRIC = {"crop_scale": 0.08, "jitter_saturation": 0.5}
 
 
-def _recipe(name: str, optimizer: str, lr: float, decay: float, augment: Any, **method: Any) -> dict[str, Any]:
+def _recipe(
+    name: str, optimizer: str, lr: float, decay: float, augment: Any, **method: Any
+) -> dict[str, Any]:
     tuning = {"lars_trust": 0.02, "lars_clip": True} if optimizer == "lars" else {"decay_all": True}
     train = {"optimizer": optimizer, "lr": lr, "weight_decay": decay, **tuning}
     views = {"views": [{}, {"solarize_probability": 0.2}]} if augment is ASYMMETRIC else {}
@@ -61,8 +62,15 @@ sweep = Sweep(
     seeds=3,
     control=True,
     presets={
-        "smoke": {"base": shared.SMOKE | {"data.size": 16}, "grid": EACH_METHOD, "seeds": 1},
-        "laptop": {"base": shared.LAPTOP_MANY | shared.GENTLE_VIEWS | {"train.epochs": 5}, "grid": EACH_METHOD},
+        "smoke": {
+            "base": shared.SMOKE | {"data.size": 16},
+            "grid": {"method.name": ["simclr", "dino", "supervised"]},
+            "seeds": 1,
+        },
+        "laptop": {
+            "base": shared.LAPTOP_MANY | shared.GENTLE_VIEWS | {"train.epochs": 5},
+            "grid": {"method.name": list(METHODS)},
+        },
         "paper": {
             "base": CIFAR10,
             "arms": {recipe["method"]["name"]: recipe for recipe in RECIPES},

@@ -14,6 +14,11 @@ IMAGES = {
 }
 CASES = {
     "encoder": ("train.compile", "train_loss", IMAGES | {"measure.only": "rankme"}),
+    "encoder dino": (
+        "train.compile",
+        "train_loss",
+        IMAGES | {"measure.only": "rankme", "method.name": "dino"},
+    ),
     "bit_masking": ("train.compile", "final_loss_nats", IMAGES | {"network.channels": 4, "mask.games": 10}),
     "estimator": ("critic.compile", "mi_bits", {"staircase": {"bits": [1], "steps": 4}, "critic.width": 8}),
 }
@@ -22,7 +27,7 @@ CASES = {
 @pytest.mark.slow
 @pytest.mark.parametrize("trainable", CASES)
 def test_a_compiled_step_is_one_graph_with_the_same_numbers(trainable, monkeypatch):
-    (key, column, settings), (kind, run) = CASES[trainable], map(resolve, TRAINABLES[trainable])
+    (key, column, settings), (kind, run) = CASES[trainable], map(resolve, TRAINABLES[trainable.split()[0]])
     compile_for_real, graphs = torch.compile, []
 
     def backend(graph, _inputs):

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from mi_ray.config.encoder_trial import EncoderTrial
+from mi_ray.config.resolve import parts_of
 from mi_ray.data.imageset import ImageSet
 from mi_ray.data.opening import open_images
 from mi_ray.errors import InputError
@@ -17,7 +18,7 @@ from mi_ray.models.build import build_encoder
 from mi_ray.models.encoder import Encoder
 from mi_ray.models.heads import with_head
 from mi_ray.plugins.blame import blaming
-from mi_ray.plugins.plugin import forget_imports
+from mi_ray.plugins.plugin import Plugin, forget_imports
 from mi_ray.runtime import seeded
 from mi_ray.training.contrastive import ContrastiveTraining, build_method, head_of
 from mi_ray.training.loop import History
@@ -92,7 +93,7 @@ def _to_measure(
     with blaming(config.method and config.method.name):
         head = head_of(build_method(encoder, config, data, context.runtime))
     if head is None:
-        raise InputError("The method has no head to measure as `projection`. Keep it as self.head.")
+        raise InputError("The method has no head to measure. Keep it as self.head.")
     return with_head(encoder, head, layer), lambda epoch: store.load_into(encoder, epoch, head)
 
 
@@ -190,4 +191,5 @@ def run(config: EncoderTrial, context: TrialContext | None = None) -> Outcome:
         trial = _with_own_loop if config.is_own_loop else _with_our_loop
         return trial(config, open_images(config.data), context, store)
     finally:
-        forget_imports()
+        if parts_of((config.method, config.train, config.augment, config.views), Plugin):
+            forget_imports()

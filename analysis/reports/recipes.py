@@ -34,7 +34,9 @@ DEPARTURES = (
     "validation, crops are bilinear, views share BatchNorm's statistics, MoCo has one queue, SupCon averages its "
     "positives outside the logarithm as its authors do, and the supervised rate falls along a cosine."
 )
-NOT_COMPARABLE = "This run is not the `paper` preset at its full size, so its numbers cannot be held against them."
+NOT_COMPARABLE = (
+    "This run is not the `paper` preset at its full size, so its numbers cannot be held against them."
+)
 
 
 def _is_as_published(study: Study, rows: pd.DataFrame) -> bool:
@@ -47,7 +49,9 @@ def _table(encoders: Encoders, rows: pd.DataFrame) -> pd.DataFrame:
     table = encoders.summary(shown).drop(columns="task")
     groups = [group for _, group in shown.groupby(["setting", "task"], sort=False)]
     if "knn_accuracy" in encoders.measures and not any("k-NN" in name for name in table):
-        table["k-NN accuracy (%)"] = [figures.mean_and_spread(each["knn_accuracy"], 1, 100) for each in groups]
+        table["k-NN accuracy (%)"] = [
+            figures.mean_and_spread(each["knn_accuracy"], 1, 100) for each in groups
+        ]
     names = [each["method.name"].iloc[0] if "method.name" in each else None for each in groups]
     return table.assign(**{"published on CIFAR-10 (%)": [PUBLISHED.get(name, "–") for name in names]})
 
@@ -57,7 +61,9 @@ def _plot(encoders: Encoders, rows: pd.DataFrame) -> Plot:
     columns = usual or encoders.measures[:3]
     figure, panels = figures.panels(len(columns), size=(3.0, 0.8 + 0.3 * rows["name"].nunique()))
     for panel, column in zip(panels, columns, strict=True):
-        figures.dots(panel, {str(name): list(each) for name, each in rows.groupby("name", sort=False)[column]})
+        figures.dots(
+            panel, {str(name): list(each) for name, each in rows.groupby("name", sort=False)[column]}
+        )
         control_line(panel, encoders, rows, column, upright=True)
         panel.set_xlabel(title(column, rows))
     figures.shared_legend(figure)
@@ -73,7 +79,9 @@ def build(study: Study) -> Page:
     if "accuracy" in encoders.measures:
         means = rows.groupby("name")["accuracy"].mean().sort_values(ascending=False)
         control = encoders.controls_of(rows)
-        untrained = f" The untrained control reaches {control['accuracy'].mean():.1%}." if len(control) else ""
+        untrained = (
+            f" The untrained control reaches {control['accuracy'].mean():.1%}." if len(control) else ""
+        )
         ranked = ", ".join(f"{name} {value:.1%}" for name, value in means.items())
         answer.append(f"By mean probe accuracy: {ranked}.{untrained}")
     caption = SOURCE + (DEPARTURES if _is_as_published(study, rows) else NOT_COMPARABLE)

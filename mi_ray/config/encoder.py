@@ -44,7 +44,7 @@ class EncoderConfig(Section):
         None, description="Which backbone to take from a checkpoint that holds several."
     )
     layer: str | None = Field(
-        None, description="Measure this inner layer instead of the last; `projection` is the trained head."
+        None, description="Measure this inner layer instead of the last; `method.head` is the trained head."
     )
     input_size: int | None = Field(
         None,
@@ -72,4 +72,4 @@ class EncoderConfig(Section):
 
     @property
     def reads_head(self) -> bool:
-        return (self.layer or "").partition(".")[0] == "projection"
+        return f"{self.layer}.".startswith("method.head.")

@@ -104,7 +104,9 @@ def rewrite(value: Any, kind: type | tuple[type, ...], change: Callable[[Any], A
         return value
     inner = {name: rewrite(part, kind, change) for name, part in _children(value).items()}
     if isinstance(value, BaseModel):
-        return value.model_copy(update=inner)
+        return value.model_copy(
+            update={name: part for name, part in inner.items() if part is not vars(value)[name]}
+        )
     return tuple(inner.values()) if isinstance(value, tuple) else inner
 
 

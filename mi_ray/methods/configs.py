@@ -66,10 +66,11 @@ class MoCoArguments(HeadArguments):
 
 
 class BYOLArguments(HeadArguments):
-    defaults = ASYMMETRIC
+    defaults = ASYMMETRIC | {"train.lr": 0.002}
 
-    predictor_hidden: PredictorHidden = 256
-    momentum: Momentum = 0.98
+    head_hidden: HeadHidden = 512
+    predictor_hidden: PredictorHidden = 512
+    momentum: Momentum = 0.95
     final_momentum: FinalMomentum = 1.0
 
 

@@ -40,7 +40,7 @@ class Method(nn.Module):
         constant_rate: The names of parts whose learning rate follows no schedule.
 
     Returns:
-        An `nn.Module`. Its `head`, if it has one, is stored and can be measured as the layer `projection`.
+        An `nn.Module`. Its `head`, if it has one, is stored and can be measured as the layer `method.head`.
 
     Example:
         >>> import torch

@@ -32,8 +32,9 @@ def projection_head(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
 
 
 def with_head(encoder: Encoder, head: nn.Module, layer: str) -> Encoder:
-    """Reads `projection`, or a layer inside it such as `projection.2`."""
-    network = nn.Sequential(OrderedDict(encoder=encoder, projection=head)).to(encoder.mean.device)
+    """Reads `method.head`, or a layer inside it such as `method.head.2`."""
+    method = nn.Sequential(OrderedDict(head=head))
+    network = nn.Sequential(OrderedDict(encoder=encoder, method=method)).to(encoder.mean.device)
     joined = Encoder(network, encoder.recipe, UNCHANGED, encoder.side, encoder.weights, layer, encoder.notes)
     joined.info = encoder.info | {"layer": layer, "dim": joined.dim}
     return joined
@@ -67,10 +68,10 @@ def head_to_bytes(head: nn.Module) -> bytes:
 
 def stored_head(encoder_file: Path | None) -> nn.Module:
     """The head that a sweep stored beside an encoder."""
-    in_sweep = "Run its sweep with --set encoder.layer=projection."
+    in_sweep = "Run its sweep with --set encoder.layer=method.head."
     if encoder_file is None or not (file := encoder_file.with_suffix(HEAD_SUFFIX)).is_file():
         raise InputError(
-            f"The layer `projection` is a head that a sweep stored, and there is none. {in_sweep}"
+            f"The layer `method.head` is a head that a sweep stored, and there is none. {in_sweep}"
         )
     try:
         with safe_open(file, "pt") as opened:

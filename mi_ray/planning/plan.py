@@ -97,6 +97,8 @@ class Planner:
         if control_of is not None or is_pixels:
             kept = ("data.", "critic.", "transfer.", *(() if is_pixels else ("encoder.",)))
             axes = {key: value for key, value in axes.items() if key.startswith(kept)}
+            if "encoder.layer" in axes:  # the control of a trained head is the backbone
+                axes["encoder.layer"] = label(settings["encoder.layer"])
         entry = Entry(
             id=trial_id,
             setting=short_hash(

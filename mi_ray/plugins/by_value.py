@@ -19,6 +19,7 @@ from mi_ray.errors import InputError
 
 # A pickle's bytes differ from one session to the next, so this first line stands for them in a trial's id.
 HEADING = b"# Written by mi-ray from a notebook or script. Fingerprint: "
+MAX_BYTES = 2**24
 _NOT_BEHAVIOUR = {"__doc__", "__dict__", "__weakref__", "__module__", "__firstlineno__", "_abc_impl"}
 _NOT_BEHAVIOUR |= {"__slotnames__", "__dataclass_fields__", "__dataclass_params__"}
 
@@ -97,6 +98,9 @@ class _Fingerprint:
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # with its file's name, at which an error can point
+            rebuild, parts = self.dispatch_table[CodeType](value)
+            return rebuild, tuple(value.co_filename if part == "<dynamic-code>" else part for part in parts)
         reduced = super().reducer_override(value)
         if not isinstance(value, type) or reduced is NotImplemented:
             return reduced
@@ -125,6 +129,8 @@ def written_as_module(code: Any, is_local: Callable[[ModuleType], bool]) -> tupl
             for module in added:
                 cloudpickle.register_pickle_by_value(module)
             _Pickler(content).dump(code)
+            if content.tell() > MAX_BYTES:
+                raise ValueError(f"with the values that it refers to, it exceeds {MAX_BYTES >> 20} MiB")
             loading = f"{name} = pickle.loads(base64.b64decode({base64.b64encode(content.getvalue())!r}))"
             file.write_bytes(HEADING + f"{fingerprint}\nimport base64\nimport pickle\n\n{loading}\n".encode())
     except Exception as error:  # pickling runs the code of whatever it meets

@@ -82,7 +82,8 @@ class ContrastiveTraining:
     def terms_at(self, step: int) -> Terms:
         if self._runs_own_code:
             reseed_others(self.config.seed, step)
-        self.objective.before_step(step / self.steps)
+        with torch.no_grad():
+            self.objective.before_step(step / self.steps)
         output = self.objective.on_batch(self.pairs.batch(step))
         terms = dict(output) if isinstance(output, Mapping) else {"loss": output}
         loss = terms.get("loss")

@@ -36,6 +36,7 @@ class PairStream:
         ]
         self._runs = [(Augment(*made, runtime.device), len(list(run))) for made, run in groupby(each)]
         indices = self._images.index_device
+        self._pairs_by_label = config.train.task_among(data.tasks) is not None
         self.task = config.train.task_among(data.tasks) or next(iter(data.tasks), None)
         self._labels = None
         if self.task is not None:
@@ -83,7 +84,7 @@ class PairStream:
     def __call__(self, step: int) -> tuple[Tensor, Tensor | None, Tensor | None]:
         """For two views that are made alike: 2K images, the K labels, and 2K−2 negatives if there is a set."""
         (images,), _, labels, negatives = self.batch(step)
-        return images, labels, negatives
+        return images, labels if self._pairs_by_label else None, negatives
 
 
 def contact_sheet(views: list[Tensor], count: int) -> bytes:

@@ -181,6 +181,14 @@ def test_a_plug_in_loss_starts_afresh_and_gets_the_temperature(loss):
     assert list(sweep.run("out", ray=False)["train_loss"]) == pytest.approx([8.2, 8.5])
 
 
+def test_a_built_loss_keeps_its_own_temperature_unless_one_is_set():
+    sweep = mi_ray.Sweep(base=FEW_STEPS | {"train.loss": "own:built"})
+    assert sweep.run("out", ray=False)["train_loss"].item() == 9
+    assert sweep.run("out", set={"train.temperature": 0.2}, ray=False)["train_loss"].item() == pytest.approx(
+        8.2
+    )
+
+
 def test_a_class_from_a_notebook_is_identified_by_what_it_does(monkeypatch):
     Path("helper_beside.py").write_text("def twice(x):\n    return 2 * x\n")
     monkeypatch.syspath_prepend(Path.cwd())
@@ -201,6 +209,9 @@ def test_a_class_from_a_notebook_is_identified_by_what_it_does(monkeypatch):
     assert list(sweep.run("out", ray=False)["train_loss"]) == [6, 16]
     first["WEIGHT"] = 3
     assert list(sweep.run("out", ray=False)["train_loss"]) == [10, 20]
+
+    first["SHIFT"] = torch.ones(())
+    assert "<cell>, line 13, in forward: IndexError" in sweep.run("failed", ray=False)["error"][0]
 
     # The folder alone can run it again, as a worker without the notebook or its helper would.
     Path("helper_beside.py").unlink()

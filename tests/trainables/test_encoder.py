@@ -26,7 +26,7 @@ def no_figures(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("method", [None, "byol"])
 def test_the_stored_head_is_measured_like_any_layer(method, tmp_path):
-    layers = {"encoder.layer": [None, "projection", "projection.2"]}
+    layers = {"encoder.layer": [None, "method.head", "method.head.2"]}
     sweep = mi_ray.Sweep(base=FEW_STEPS | {"method.name": method}, grid=layers, control=True)
     table = sweep.run("out", ray=False)
     assert list(table["control"]) == [False] * 3 + [True] and table["uniformity"].nunique() == 4
@@ -36,7 +36,7 @@ def test_the_stored_head_is_measured_like_any_layer(method, tmp_path):
     data = open_images(config.data)
     images = torch.tensor(data.images[data.splits["test"]]).permute(0, 3, 1, 2) / 255
     backbone, with_head = (mi_ray.load_encoder(f"out:{name}") for name in table["trial_id"][:2])
-    head = mi_ray.methods.mlp(backbone.dim, *((256, 128) if method else (128, 64))).eval()
+    head = mi_ray.methods.mlp(backbone.dim, *((512, 128) if method else (128, 64))).eval()
     head.load_state_dict(load_file(next(tmp_path.glob("out/encoders/*.head.safetensors"))))
     assert head[1].num_batches_tracked == 8
     torch.testing.assert_close(with_head(images), head(backbone(images)))
@@ -48,8 +48,8 @@ def test_the_stored_head_is_measured_like_any_layer(method, tmp_path):
 
 def test_a_mistyped_layer_is_found_before_training():
     context = TrialContext(CPU, on_progress=lambda *_: pytest.fail("It trained."))
-    with pytest.raises(mi_ray.InputError, match=r"projection\.3"):
-        run(config_with({"encoder.layer": "projection.33"}), context)
+    with pytest.raises(mi_ray.InputError, match=r"method\.head\.3"):
+        run(config_with({"encoder.layer": "method.head.33"}), context)
     with pytest.raises(mi_ray.InputError, match=r"train\.freeze: 'block'\. Did you mean 'blocks'"):
         run(config_with({"train.freeze": "block"}), context)
 
