@@ -123,6 +123,7 @@ class Sweep:
         changes: Mapping[str, Any],
         launch: Launch,
         retry_failed: bool = False,
+        rerun: Sequence[str] = (),
     ) -> Run:
         """Checks every trial and the folder. `changes` are sweep keys that go on top of all else."""
         if preset not in self.preset_names():
@@ -132,7 +133,7 @@ class Sweep:
         space = self.space(preset).under(_layer(changes), above_arms=True)
         used = preset if len(self.preset_names()) > 1 else None
         manifest = Manifest(self.name, self.question, self.trainable, self.report, used)
-        return Run(manifest, space, out or self.default_out, launch, retry_failed)
+        return Run(manifest, space, out or self.default_out, launch, retry_failed, rerun)
 
     def run(
         self,
@@ -144,6 +145,7 @@ class Sweep:
         seeds: int | None = None,
         dry_run: bool = False,
         retry_failed: bool = False,
+        rerun: str | Sequence[str] = (),
         address: str | None = None,
         cpus_per_trial: float | None = None,
         gpus_per_trial: float | None = None,
@@ -161,6 +163,7 @@ class Sweep:
             seeds: How many.
             dry_run: Only check and list the trials.
             retry_failed: Also run the trials that failed.
+            rerun: Stored trials to train and measure again: ids or their starts, arms, `KEY=VALUE`, or `all`.
             address: A Ray cluster's.
             cpus_per_trial: 1 by default.
             gpus_per_trial: A share of a GPU. By default, chosen to fit.
@@ -172,7 +175,11 @@ class Sweep:
             `results.csv` as a table. Failed trials are rows with the status `failed`.
         """
         launch = Launch(address, cpus_per_trial, gpus_per_trial, dashboard, ray, callbacks)
-        run = self.prepare(out, preset, {"base": set, "grid": grid, "seeds": seeds}, launch, retry_failed)
+        changes, again = (
+            {"base": set, "grid": grid, "seeds": seeds},
+            [rerun] if isinstance(rerun, str) else list(rerun),
+        )
+        run = self.prepare(out, preset, changes, launch, retry_failed, again)
         if dry_run:
             from mi_ray.analysis.study import tidy_table
 

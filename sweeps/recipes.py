@@ -68,7 +68,7 @@ sweep = Sweep(
             "seeds": 1,
         },
         "laptop": {
-            "base": shared.LAPTOP_MANY | shared.GENTLE_VIEWS | {"train.epochs": 5},
+            "base": shared.LAPTOP_MANY | shared.HARD | shared.GENTLE_VIEWS | {"train.epochs": 5},
             "grid": {"method.name": list(METHODS)},
         },
         "paper": {

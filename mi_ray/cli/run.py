@@ -52,6 +52,12 @@ def run(
     no_timing: Annotated[
         bool, typer.Option("--no-timing", help="With --dry-run: run no steps to time the trials.")
     ] = False,
+    rerun: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ID|ARM|KEY=VALUE|all", help="Train and measure stored trials again. Repeatable."
+        ),
+    ] = None,
 ) -> None:
     """Run a sweep, and write its report."""
     from mi_ray.cli.settings import parse_grid, parse_set
@@ -62,13 +68,15 @@ def run(
         with stopping_on_signals():
             changes = {"base": parse_set(settings), "grid": parse_grid(grid), "seeds": seeds}
             launch = Launch(address, cpus_per_trial, gpus_per_trial, not no_dashboard, not no_ray)
-            planned = (context.obj or Sweep.load(sweep)).prepare(out, preset, changes, launch, retry_failed)
+            declared = context.obj or Sweep.load(sweep)
+            planned = declared.prepare(out, preset, changes, launch, retry_failed, rerun or ())
             if dry_run:
                 return _print_plan(planned, not no_timing)
             report = planned.execute()
     except KeyboardInterrupt:
+        same = "the same command without --rerun" if rerun else "the same command"
         typer.echo(
-            f"\nStopped. Finished trials are stored. To resume, run the same command:\n  {_command()}",
+            f"\nStopped. Finished trials are stored. To resume, run {same}:\n  {_command()}",
             err=True,
         )
         raise typer.Exit(130) from None
@@ -81,7 +89,9 @@ def run(
 def _command() -> str:
     program = os.path.basename(sys.argv[0])
     start = ["python", "-m", "mi_ray"] if program == "__main__.py" else ["python"] * program.endswith(".py")
-    return shlex.join(start + sys.argv[program == "__main__.py" :])
+    words = start + sys.argv[program == "__main__.py" :]
+    pairs = zip(["", *words], words, strict=False)
+    return shlex.join(word for before, word in pairs if "--rerun" not in (before, word.partition("=")[0]))
 
 
 def _print_plan(planned: "Run", timing: bool) -> None:

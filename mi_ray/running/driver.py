@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, get_args
@@ -17,6 +18,7 @@ from mi_ray.planning.space import Space
 from mi_ray.planning.sweep_file import write_sweep_file
 from mi_ray.plugins import resolve
 from mi_ray.running.forecast import Forecast, forecast
+from mi_ray.running.rerun import chosen_jobs, forget
 from mi_ray.store.folder import ResultFolder, TrialState
 from mi_ray.store.lease import held
 from mi_ray.store.manifest import BASE_ARM, Manifest
@@ -53,6 +55,7 @@ class Run:
     out: str | os.PathLike[str]
     launch: Launch = field(default_factory=Launch)
     retry_failed: bool = False
+    rerun: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self.launch.check()
@@ -72,6 +75,13 @@ class Run:
         self.rounds: Rounds | None = None
         self.manifest.data = self.planner.data
         self.failures: dict[str, str] = {}
+        self._again: dict[str, Job] = {}
+        self._plan()
+        self._again = {job.id: job for job in chosen_jobs(self.rerun, self.jobs)}
+        self._warn_of_the_design()
+
+    def _plan(self) -> None:
+        space = self.space
         if space.tune or space.decide:
             from mi_ray.running import rounds  # other sweeps should not wait for pandas
 
@@ -84,7 +94,6 @@ class Run:
             self.manifest.search = self.search.config.model_dump() | {"maximise": self.search.config.maximise}
         if self.rounds is None:
             self.manifest.trials = [job.entry for job in self.jobs]
-        self._warn_of_the_design()
 
     def _warn_of_the_design(self) -> None:
         entries = self.manifest.trials or self.manifest.tuning_trials
@@ -131,7 +140,7 @@ class Run:
         return Costs(self.folder, [job for job, state in self._unique() if state.status == "done"])
 
     def must_run(self, state: TrialState) -> bool:
-        if state.record is None:
+        if state.record is None or state.entry.id in self._again:
             return True
         if state.status == "stopped":
             return not (self.search and self.search.config.asha)
@@ -140,6 +149,10 @@ class Run:
     def execute(self) -> "Report":
         progress = Progress()
         with held(self.folder.storage, progress.running):
+            if self._again:
+                forget(self.folder, list(self._again.values()))
+                self._again = {}
+                self._plan()  # `tune` and `decide` must not build on what is gone
             self._write_declaration()
             queue = self._queue(progress)
             if not queue.exhausted:

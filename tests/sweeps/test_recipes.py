@@ -15,7 +15,8 @@ def test_the_published_recipes_run_and_the_report_has_their_accuracies(tmp_path,
         "encoder": {"name": "small_cnn_narrow", "stem": None},
         "train": {"epochs": 1, "batch_size": 16},
         "data": {"size": 16, "limit": 20},
-        "measure.only": "knn",
+        "measure.only": "probe,mi_class",
+        "critic": {"steps": 1, "batch_size": 8},
     }
     table = Sweep.load("recipes").run("out", preset="paper", set=cut, seeds=1, ray=False).set_index("arm")
     assert set(table["status"]) == {"done"} and list(table.index.dropna()) == list(METHODS)
