@@ -1,6 +1,7 @@
 """The general report's sections, which every encoder sweep also gets."""
 
 import io
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,6 +11,7 @@ from mi_ray.analysis import figures
 from mi_ray.analysis.encoders import Encoders, title
 from mi_ray.analysis.page import Block, PageSection, Plot, Table
 from mi_ray.analysis.stats.variation import explained_variation
+from mi_ray.config.encoder import PIXELS
 
 MOST_CURVES = 9  # settings in one panel: one colour each
 MOST_PANELS = 8
@@ -49,13 +51,17 @@ def sample_pairs(encoders: Encoders) -> PageSection:
     return PageSection("What the encoders were shown", [Plot("sample_pairs", figure, caption)])
 
 
+def baseline_look(name: str) -> dict[str, Any]:
+    return {"color": figures.GREY, "linestyle": "-." if name == PIXELS else ":"}
+
+
 def control_line(
     axes: Axes, encoders: Encoders, trained: pd.DataFrame, column: str, upright: bool = False
 ) -> None:
-    controls = encoders.controls_of(trained)
-    if column in controls and controls[column].notna().any():
-        draw = axes.axvline if upright else axes.axhline
-        draw(controls[column].mean(), color=figures.GREY, linestyle=":", label="untrained control")
+    draw = axes.axvline if upright else axes.axhline
+    for name, rows in encoders.baselines_of(trained).items():
+        if column in rows and rows[column].notna().any():
+            draw(rows[column].mean(), **baseline_look(name), label=f"{name} baseline")
 
 
 def _effect(axes: Axes, encoders: Encoders, rows: pd.DataFrame, axis: str, column: str) -> None:
@@ -102,12 +108,14 @@ def axis_effects(encoders: Encoders) -> PageSection:
 
 
 def _draw_curves(axes: Axes, encoders: Encoders, curve: pd.DataFrame, x: str, y: str) -> None:
-    names = encoders.rows.drop_duplicates("setting").set_index("setting")["name"]
+    settings = encoders.rows.drop_duplicates("setting").set_index("setting")
+    names, baselines = settings["name"], settings["baseline"].dropna()
     for index, setting in enumerate(names.index[:MOST_CURVES]):
         if len(of_setting := curve[curve["setting"] == setting]):
-            is_control = bool(of_setting["control"].iloc[0])
             look = (
-                {"color": figures.GREY, "linestyle": ":"} if is_control else {"color": figures.colour(index)}
+                baseline_look(baselines[setting])
+                if setting in baselines
+                else {"color": figures.colour(index)}
             )
             figures.mean_line(
                 axes, of_setting, x, y, label=figures.short(names[setting], 70), marker="", **look
@@ -163,8 +171,8 @@ def curves(encoders: Encoders) -> PageSection:
         opening = "The encoder's loss, and each" if "train" in found else "Each"
         caption = (
             f"{opening} critic's estimate on validation images; bands span the seeds. A "
-            "critic that is still rising at its last step reads low: raise critic.steps. For same-class MI a second "
-            f"critic, made from the linear probe, is used where it does better than the network shown here.{shown}"
+            "critic that is still rising at its last step reads low: raise critic.steps. A task's panel shows "
+            f"the paper's critic, mi_class_network_bits; mi_class_bits need not come from it.{shown}"
         )
         blocks.append(Plot("curves", figure, caption))
     if len(history := study.curve("measures", most=200)):

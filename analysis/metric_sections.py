@@ -58,7 +58,7 @@ def rank(encoders: Encoders, rows: pd.DataFrame) -> Ranking | None:
 def ranking_blocks(ranking: Ranking, label: str) -> list[Block]:
     caption = (
         f"Correlation with accuracy, {label}; brackets are 95% intervals. The seeds of a setting are one point, "
-        "and untrained controls are left out. Regret is the accuracy lost by picking the trial that the metric "
+        "and baselines are left out. Regret is the accuracy lost by picking the trial that the metric "
         "likes best. For alignment and uniformity, lower is better."
     )
     table = Table(ranking_table(ranking), caption, f"metric_ranking_{label}")

@@ -14,6 +14,7 @@ import matplotlib
 import pandas as pd
 
 from mi_ray.analysis.ablation.sections import effects_lead, tuning_section
+from mi_ray.analysis.claims import findings_table
 from mi_ray.analysis.figures import STYLE, figure_files
 from mi_ray.analysis.merging import merged_study
 from mi_ray.analysis.page import Notice, Page, PageSection, Plot, Table
@@ -142,6 +143,8 @@ def _write(study: Study, storage: Storage, earlier: pd.DataFrame, differences: l
             if effects.has_intervals and study.manifest.trainable == "encoder":
                 sections.insert(0, PageSection("Against the baseline", [*effects.blocks, *effects.sentences]))
             effects = None
+        if page.findings:  # the page has its own layout for them; this stores the file
+            _rendered(findings_table(page.findings), storage, written)
         lead = [_rendered(block, storage, written) for block in (effects.blocks if effects else ())]
         rendered = [
             {

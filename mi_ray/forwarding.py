@@ -50,6 +50,9 @@ MODULES = {
 }
 # Released `module:name` -> today's, for a name that was renamed or left its module.
 NAMES = {
+    "analysis.findings:ACCURACY_MARGIN": "config.claims:ACCURACY_MARGIN",
+    "analysis.findings:BITS_MARGIN": "config.claims:BITS_MARGIN",
+    "analysis.metric_claim:TAU_MARGIN": "config.claims:TAU_MARGIN",
     "analysis.page:Section": "analysis.page:PageSection",
     "analysis.stats.intervals:Interval": "analysis.stats.intervals:CoefficientInterval",
     "analysis.stats.sources:Section": "analysis.stats.given_tables:RankedTable",

@@ -5,12 +5,14 @@ import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from mi_ray.config.base import absolute_path
 from mi_ray.config.catalog import built_in_reports, built_in_sweeps
+from mi_ray.config.claims import checked_claims
 from mi_ray.config.resolve import validated
 from mi_ray.errors import InputError, unknown
 from mi_ray.planning.space import Space
@@ -18,6 +20,7 @@ from mi_ray.planning.sweep_file import read_sweep_file
 from mi_ray.planning.sweep_keys import Layer
 from mi_ray.plugins import resolve
 from mi_ray.running.driver import Run
+from mi_ray.store.folder import ResultFolder
 from mi_ray.store.manifest import Manifest
 from mi_ray.trainables import TRAINABLES
 from mi_ray.tune.launch import Launch
@@ -26,7 +29,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PRESETS = ("smoke", "laptop", "paper")
-OWN_KEYS = ("name", "question", "extends", "trainable", "report", "presets")
+OWN_KEYS = ("name", "question", "extends", "trainable", "report", "presets", "claims")
 logger = logging.getLogger("mi_ray")
 
 
@@ -50,6 +53,9 @@ class Sweep:
         trainable: `encoder` (the default), `estimator` or `bit_masking`.
         report: A built-in report's name.
         presets: Name: keys that go on top when that preset runs.
+        claims: Name: `rule` and `margin`, in place of those that the report's built-in sweep declares.
+        earlier_editions: For a sweep whose trials have changed, oldest first. Each maps a preset to the keys
+            that turn the next edition into that one, so that its folders resume as they were.
         keys: The other sweep keys, such as `ablate`, `tune`, `decide`, `arms`, `control` and `search`.
 
     Example:
@@ -70,6 +76,8 @@ class Sweep:
         trainable: str | None = None,
         report: str | None = None,
         presets: Mapping[str, Mapping[str, Any]] | None = None,
+        claims: Mapping[str, Mapping[str, Any]] | None = None,
+        earlier_editions: Sequence[Mapping[str, Mapping[str, Any]]] = (),
         **keys: Any,
     ) -> None:
         self.name = str(name)
@@ -86,6 +94,11 @@ class Sweep:
         if not (isinstance(presets, Mapping) and all(isinstance(keys, Mapping) for keys in presets.values())):
             raise InputError("`presets` should map each preset's name to keys such as `base` and `grid`.")
         self.presets = {preset: _layer(layer) for preset, layer in presets.items()}
+        self.claims = checked_claims(claims or {})
+        if self.parent and self.parent.report == self.report:
+            self.claims = self.parent.claims | self.claims
+        self._earlier = [{preset: _layer(keys) for preset, keys in each.items()} for each in earlier_editions]
+        self.edition: int = len(self._earlier) + (self.parent.edition if self.parent else 1)
 
     @classmethod
     def load(cls, source: str | os.PathLike[str]) -> Self:
@@ -112,9 +125,35 @@ class Sweep:
     def preset_names(self) -> set[str]:
         return {"laptop", *self.presets, *(self.parent.preset_names() if self.parent else ())}
 
-    def space(self, preset: str = "laptop") -> Space:
-        space = (self.parent.space(preset) if self.parent else Space()).under(self.layer, above_arms=True)
-        return space.under(self.presets[preset]) if preset in self.presets else space
+    def space(self, preset: str = "laptop", edition: int | None = None) -> Space:
+        space = self.parent.space(preset, edition) if self.parent else Space()
+        space = space.under(self.layer, above_arms=True)
+        undone = self._earlier[::-1][: max(self.edition - (edition or self.edition), 0)]
+        for layers in (self.presets, *undone):
+            space = space.under(layers[preset]) if preset in layers else space
+        return space
+
+    def _manifest(self, preset: str | None, out: str | os.PathLike[str]) -> Manifest:
+        """A folder stays with the edition of the sweep that made it."""
+        declared = Sweep.load(self.report).claims if self.report in built_in_sweeps() else {}
+        for name in self.claims.keys() - declared.keys():
+            raise unknown(f"claim of the report {self.report}", name, declared)
+        manifest = Manifest(self.name, self.question, self.trainable, self.report, preset)
+        manifest.claims, manifest.edition = declared | self.claims, self.edition
+        with suppress(InputError):  # a new folder has no manifest
+            if (earlier := ResultFolder(out).manifest()).name != self.name:
+                return manifest
+            if earlier.claims and earlier.claims != manifest.claims:
+                logger.warning(
+                    "This folder ran under other `claims`. A rule chosen after the results tests nothing."
+                )
+            if earlier.edition < self.edition:
+                manifest.edition = earlier.edition
+                logger.warning(
+                    f"An earlier edition of {self.name} made this folder, so it resumes with those trials. For "
+                    "today's data and baselines, choose a new folder with --out."
+                )
+        return manifest
 
     def prepare(
         self,
@@ -130,10 +169,10 @@ class Sweep:
             if preset not in PRESETS or self.presets:
                 raise unknown("preset", preset, sorted(self.preset_names()))
             logger.warning(f"{self.name} has no presets, so it runs as it is written.")
-        space = self.space(preset).under(_layer(changes), above_arms=True)
-        used = preset if len(self.preset_names()) > 1 else None
-        manifest = Manifest(self.name, self.question, self.trainable, self.report, used)
-        return Run(manifest, space, out or self.default_out, launch, retry_failed, rerun)
+        out = out or self.default_out
+        manifest = self._manifest(preset if len(self.preset_names()) > 1 else None, out)
+        space = self.space(preset, manifest.edition).under(_layer(changes), above_arms=True)
+        return Run(manifest, space, out, launch, retry_failed, rerun)
 
     def run(
         self,

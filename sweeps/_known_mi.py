@@ -9,6 +9,8 @@ MNIST, CIFAR10 = (
 )
 TEXT = {"data.domain": "text", "data.text": "${text}"}
 
+SAME_BITS = 0.25  # "no effect" means within an eighth of a step of the published staircase
+
 # A short run needs a critic that learns quickly.
 QUICK_CRITIC = flatten({"critic": {"width": 48, "lr": 0.002, "centre": True}})
 PAPER = flatten(

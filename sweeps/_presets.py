@@ -1,5 +1,8 @@
 """Settings that the chapter 5 sweeps have in common, as dotted keys. Presets are laid over `LAPTOP`."""
 
+from typing import Any
+
+from mi_ray.config.claims import TAU_MARGIN
 from mi_ray.config.resolve import flatten
 
 LAPTOP = {"data.size": 32, "critic.steps": 90, "measure.view_images": 512}
@@ -9,6 +12,23 @@ LAPTOP_MANY = LAPTOP | {"data.n_train": 4096, "data.n_val": 512}  # for sweeps w
 HARD = {"data.difficulty": 0.25}
 MAIN_TASK = {"measure.tasks": "main"}
 ACCURACY_AND_BITS = {"measure.only": "probe,mi_class,collapse", "critic.steps": 30}  # for all four tasks
+
+BASELINES = ["untrained", "pixels"]
+METRIC_CLAIMS = {
+    "mi_ranks": {"rule": "above", "margin": TAU_MARGIN},
+    "mi_ranks_best": {"rule": "above", "margin": TAU_MARGIN},
+}
+
+
+def first_edition(laptop: dict[str, Any] | None = None, **every: Any) -> dict[str, dict[str, Any]]:
+    """For each preset, the keys that give the trials of a folder from before pixels and `HARD`."""
+    every = {"control": True} | every
+    return {
+        "smoke": every,
+        "paper": every,
+        "laptop": every | {"base": dict.fromkeys(HARD, 0) | (laptop or {})},
+    }
+
 
 SMOKE = flatten(
     {

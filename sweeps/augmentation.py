@@ -7,14 +7,18 @@ each is measured on colour, digit and position.
 from typing import Any
 
 from mi_ray import Sweep
+from mi_ray.config.claims import ACCURACY_MARGIN
 from mi_ray.sweeps._presets import (
     ACCURACY_AND_BITS,
+    BASELINES,
     CDP_PAPER,
     DATA_PATHS,
     GENTLE_VIEWS,
+    HARD,
     LAPTOP_MANY,
     PAPER,
     SMOKE,
+    first_edition,
 )
 
 
@@ -32,8 +36,13 @@ sweep = Sweep(
     base=LAPTOP_MANY | GENTLE_VIEWS | ACCURACY_AND_BITS | {"train.epochs": 4},
     arms=arms(jitter=[0.0, 0.25, 1.0, 2.5], crop_scale=[0.08, 0.4, 0.7, 1.0]),
     seeds=3,
-    control=True,
+    control=BASELINES,
+    claims={
+        "peak": {"rule": "above", "margin": ACCURACY_MARGIN},
+    },
+    earlier_editions=[first_edition()],
     presets={
+        "laptop": {"base": HARD},
         "smoke": {"base": SMOKE, "arms": arms([0.0, 1.0, 2.5], [0.08, 0.4, 1.0]), "seeds": 1},
         "paper": {
             "base": PAPER | CDP_PAPER,

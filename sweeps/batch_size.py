@@ -5,7 +5,18 @@ grows as the square root of the batch. All are measured with batches of 256.
 """
 
 from mi_ray import Sweep
-from mi_ray.sweeps._presets import CDP_PAPER, DATA_PATHS, LAPTOP, MAIN_TASK, PAPER, SMOKE
+from mi_ray.config.claims import ACCURACY_MARGIN, BITS_MARGIN
+from mi_ray.sweeps._presets import (
+    BASELINES,
+    CDP_PAPER,
+    DATA_PATHS,
+    HARD,
+    LAPTOP,
+    MAIN_TASK,
+    PAPER,
+    SMOKE,
+    first_edition,
+)
 
 sweep = Sweep(
     name="batch_size",
@@ -14,8 +25,15 @@ sweep = Sweep(
     base=LAPTOP | MAIN_TASK | {"train.pairing": "class", "train.epochs": 4, "train.lr_rule": "sqrt"},
     grid={"train.batch_size": [2, 8, 32, 256]},
     seeds=3,
-    control=True,
+    control=BASELINES,
+    claims={
+        "beyond_the_limit": {"rule": "above", "margin": BITS_MARGIN},
+        "bits_unharmed": {"rule": "not below", "margin": BITS_MARGIN},
+        "accuracy_unharmed": {"rule": "not below", "margin": ACCURACY_MARGIN},
+    },
+    earlier_editions=[first_edition()],
     presets={
+        "laptop": {"base": HARD},
         "smoke": {"base": SMOKE, "grid": {"train.batch_size": [2, 16]}, "seeds": 1},
         "paper": {
             # One rate for all batches, as the paper states no other.

@@ -5,6 +5,7 @@ Both then meet unfamiliar images, with the lowest-entropy, the highest-entropy o
 Schoots & Cope (2023), appendices A to C."""
 
 from mi_ray import Sweep
+from mi_ray.config.claims import ACCURACY_MARGIN, BITS_MARGIN
 
 sweep = Sweep(
     name="bit_masking",
@@ -23,6 +24,13 @@ sweep = Sweep(
     },
     grid={"code_length": [32, 128], "k": [3, 5]},
     seeds=3,
+    claims={
+        "beats_top": {"rule": "above", "margin": ACCURACY_MARGIN},
+        "beats_random": {"rule": "above", "margin": ACCURACY_MARGIN},
+        "beats_none": {"rule": "above", "margin": ACCURACY_MARGIN},
+        "no_overfitting": {"rule": "not below", "margin": ACCURACY_MARGIN},
+        "classes_in_top_bits": {"rule": "above", "margin": BITS_MARGIN},
+    },
     presets={
         "smoke": {
             "base": {

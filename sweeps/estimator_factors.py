@@ -6,8 +6,19 @@ Lee (2023), sections 4.3.2 and 4.3.4 to 4.3.6. Text joins with --set text=FILE."
 from typing import Any
 
 from mi_ray import Sweep
+from mi_ray.config.claims import BITS_MARGIN
 from mi_ray.config.estimator_names import BOUND_NAMES
-from mi_ray.sweeps._known_mi import CIFAR10, DIGITS, MNIST, PAPER, PAPER_PATHS, PHOTOS, QUICK_CRITIC, TEXT
+from mi_ray.sweeps._known_mi import (
+    CIFAR10,
+    DIGITS,
+    MNIST,
+    PAPER,
+    PAPER_PATHS,
+    PHOTOS,
+    QUICK_CRITIC,
+    SAME_BITS,
+    TEXT,
+)
 
 
 def arms(images: dict[str, Any], backgrounds: dict[str, Any], **values: list[float]) -> dict[str, Any]:
@@ -39,6 +50,12 @@ sweep = Sweep(
     ),
     variables={"text": None},
     seeds=3,
+    claims={
+        "depth": {"rule": "not below", "margin": BITS_MARGIN},
+        "sources": {"rule": "above", "margin": BITS_MARGIN},
+        "dimension": {"rule": "no effect", "margin": SAME_BITS},
+        "nuisance": {"rule": "above", "margin": BITS_MARGIN},
+    },
     presets={
         "smoke": {
             "base": {"staircase.steps": 8, "critic.width": 16, "data.side": 12},

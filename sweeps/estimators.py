@@ -4,8 +4,9 @@ The true MI climbs a staircase from 2 to 10 bits, while a critic learns from a f
 Lee (2023), sections 4.3.1 and 4.3.3. Text joins with --set text=FILE."""
 
 from mi_ray import Sweep
+from mi_ray.config.claims import BITS_MARGIN
 from mi_ray.config.estimator_names import ESTIMATOR_NAMES
-from mi_ray.sweeps._known_mi import DIGITS, MNIST, PAPER, PAPER_PATHS, QUICK_CRITIC, TEXT
+from mi_ray.sweeps._known_mi import DIGITS, MNIST, PAPER, PAPER_PATHS, QUICK_CRITIC, SAME_BITS, TEXT
 
 sweep = Sweep(
     name="estimators",
@@ -34,6 +35,14 @@ sweep = Sweep(
     },
     variables={"text": None},
     seeds=3,
+    claims={
+        "joint_critic": {"rule": "above", "margin": BITS_MARGIN},
+        "infonce_is_robust": {"rule": "no effect", "margin": SAME_BITS},
+        "smile_is_best": {"rule": "above", "margin": BITS_MARGIN},
+        "easier_than_gaussians": {"rule": "above", "margin": BITS_MARGIN},
+        "dv_explodes": {"rule": "above", "margin": BITS_MARGIN},
+        "nwj_beats_smile": {"rule": "above", "margin": BITS_MARGIN},
+    },
     presets={
         "smoke": {
             "base": {"staircase": {"steps": 8, "bits": [2, 6]}, "critic.width": 16, "classical.rows": 100},

@@ -1,9 +1,11 @@
 """Is training on class information the best objective, given that it is the best metric?
 
-Lee (2023), section 5.4 and Table 5.5, with BYOL and VICReg, which use no negatives, added.
+Lee (2023), section 5.4 and Table 5.5, with BYOL and VICReg, which use no negatives, added. The class
+loss runs without augmentation, as published, and with it, so that each comparison changes one thing.
 """
 
 from mi_ray import Sweep
+from mi_ray.config.claims import ACCURACY_MARGIN
 from mi_ray.sweeps import _presets as shared
 
 METHODS = [
@@ -12,6 +14,7 @@ METHODS = [
     {"pairing": "supcon"},
     {"pairing": "simclr", "loss": "byol"},
     {"pairing": "simclr", "loss": "vicreg"},
+    {"pairing": "class", "augment_class": True},
 ]
 
 sweep = Sweep(
@@ -21,8 +24,14 @@ sweep = Sweep(
     base=shared.LAPTOP_MANY | shared.MAIN_TASK | shared.GENTLE_VIEWS | {"train.epochs": 5},
     grid={"train": METHODS},
     seeds=3,
-    control=True,
+    control=shared.BASELINES,
+    claims={
+        "unsupervised_matches": {"rule": "not below", "margin": ACCURACY_MARGIN},
+        "supcon_beats_class": {"rule": "above", "margin": ACCURACY_MARGIN},
+    },
+    earlier_editions=[shared.first_edition(grid={"train": METHODS[:-1]})],
     presets={
+        "laptop": {"base": shared.HARD},
         "smoke": {"base": shared.SMOKE, "seeds": 1},
         "paper": {
             "base": shared.PAPER | shared.SIMCLR_VIEWS | {"encoder.name": "resnet50"},

@@ -9,7 +9,13 @@ from typing import Any
 from mi_ray import Sweep
 from mi_ray.sweeps import _presets as shared
 
+MARGIN = 0.5  # points: the paper's own smaller gain is 0.78
 PACS = {domain: f"${{pacs}}/{domain}" for domain in ("cartoon", "art_painting", "photo", "sketch")}
+
+
+def other_sets(related: dict[str, Any]) -> dict[str, Any]:
+    sets = [None, {"name": "cdp", "glyphs": [6, 7, 8, 9], **related}, "photos", "noise"]
+    return {"negatives": {"grid_search": sets}}
 
 
 def halves(name: str, classes: int) -> dict[str, Any]:
@@ -25,10 +31,17 @@ sweep = Sweep(
     question=__doc__,
     report="negatives",
     base=shared.LAPTOP_MANY | shared.GENTLE_VIEWS | shared.ACCURACY_AND_BITS | {"train.epochs": 4},
-    grid={"negatives": [None, {"name": "cdp", "glyphs": [6, 7, 8, 9]}, "photos", "noise"]},
+    grid=other_sets({}),
     seeds=3,
-    control=True,
+    control=shared.BASELINES,
+    claims={
+        "related_help": {"rule": "above", "margin": MARGIN},
+        "unrelated_harm": {"rule": "below", "margin": MARGIN},
+        "noise_harms": {"rule": "below", "margin": MARGIN},
+    },
+    earlier_editions=[shared.first_edition(laptop=other_sets({}))],
     presets={
+        "laptop": {"base": shared.HARD | other_sets({"difficulty": shared.HARD["data.difficulty"]})},
         "smoke": {"base": shared.SMOKE, "seeds": 1},
         "paper": {
             "base": shared.PAPER | shared.SIMCLR_VIEWS | {"train.temperature": 0.5},

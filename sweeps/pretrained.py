@@ -25,9 +25,14 @@ sweep = Sweep(
     report="pretrained",
     base=shared.MAIN_TASK
     | {"train.epochs": 0, "data": {"n_train": 320, "n_val": 128, "n_test": 192}}
-    | {"critic.steps": 90, "measure": {"view_images": 32, "views": 2}},
+    | {"critic.steps": 90, "measure.views": 2},
     grid={"encoder.name": LAPTOP_ENCODERS},
+    control=["pixels"],
+    claims=shared.METRIC_CLAIMS,
+    earlier_editions=[shared.first_edition({"data.n_test": 192, "measure.view_images": 32}, control=False)],
     presets={
+        # Views of a whole batch of images put the ceiling of SimCLR MI at 9 bits.
+        "laptop": {"base": shared.HARD | {"data.n_test": 256, "measure.view_images": 256}},
         "smoke": {
             "base": shared.SMOKE | {"train.epochs": 0},
             "grid": {"encoder.name": ["small_cnn_narrow", "small_cnn", "small_cnn_wide"]},  # random weights

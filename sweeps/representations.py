@@ -7,8 +7,19 @@ Lee (2023), sections 4.3.7 and 4.4 (figures 4.10 to 4.12). Text joins with --set
 from typing import Any
 
 from mi_ray import Sweep
+from mi_ray.config.claims import BITS_MARGIN
 from mi_ray.config.estimator_names import BOUND_NAMES
-from mi_ray.sweeps._known_mi import CIFAR10, DIGITS, MNIST, PAPER, PAPER_PATHS, PHOTOS, QUICK_CRITIC, TEXT
+from mi_ray.sweeps._known_mi import (
+    CIFAR10,
+    DIGITS,
+    MNIST,
+    PAPER,
+    PAPER_PATHS,
+    PHOTOS,
+    QUICK_CRITIC,
+    SAME_BITS,
+    TEXT,
+)
 
 FLOWS = {"through": {"grid_search": ["none", "maf", "realnvp", "irevnet"]}}
 RESNET50_BLOCKS = [f"layer{stage}.{block}" for stage, n in enumerate((3, 4, 6, 3), 1) for block in range(n)]
@@ -42,6 +53,12 @@ sweep = Sweep(
     arms=arms(DIGITS, PHOTOS, ["blocks.0", "blocks.1", "blocks.2"]),
     variables={"text": None},
     seeds=3,
+    claims={
+        "through_a_flow": {"rule": "no effect", "margin": SAME_BITS},
+        "through_an_encoder": {"rule": "no effect", "margin": SAME_BITS},
+        "encoder_helps": {"rule": "above", "margin": BITS_MARGIN},
+        "top_layers": {"rule": "above", "margin": BITS_MARGIN},
+    },
     presets={
         "smoke": {
             "base": {"staircase.steps": 4, "critic.width": 16, "classifier": {"steps": 2, "batch_size": 8}},

@@ -17,8 +17,11 @@ sweep = Sweep(
         "train.temperature": [0.1, 0.3, 1.0],
     },
     seeds=3,
-    control=True,
+    control=shared.BASELINES,
+    claims=shared.METRIC_CLAIMS,
+    earlier_editions=[shared.first_edition()],
     presets={
+        "laptop": {"base": shared.HARD},
         "smoke": {"base": shared.SMOKE | {"encoder.name": "small_cnn_narrow"}, "seeds": 1},
         "paper": {
             "base": shared.PAPER | shared.SIMCLR_VIEWS,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from mi_ray.analysis.claims import Claims
 from mi_ray.analysis.figures import mean_and_spread
 from mi_ray.analysis.findings import by_seed, judge
 from mi_ray.analysis.reports._bit_figures import MASKS, set_titles
@@ -61,15 +62,17 @@ def under_shift(unmasked: pd.DataFrame) -> pd.DataFrame:
     return _table(unmasked, ["k", "dataset"], cells)
 
 
-def contrasts(leads: pd.DataFrame, keys: list[str], margin: float) -> pd.DataFrame:
+def contrasts(leads: pd.DataFrame, keys: list[str], claims: Claims) -> pd.DataFrame:
     """From `over_top` and `over_random`, in points."""
+    count = 2 * leads.groupby(keys, dropna=False).ngroups
 
     def cells(group: pd.DataFrame) -> dict[str, object]:
         line: dict[str, object] = {}
         for other in ("top", "random"):
-            interval = by_seed(group, group[f"over_{other}"])
+            interval = by_seed(group, group[f"over_{other}"]).allowing_for(claims.looks, count)
+            declared = claims.rules[f"beats_{other}"]
             line[f"lowest entropy − {MASKS[other]}"] = interval.text()
-            line[f"beats {MASKS[other]}"] = judge(interval, "above", margin)
+            line[f"beats {MASKS[other]}"] = judge(interval, declared.rule, declared.margin)
         return line
 
     return _table(leads, keys, cells)

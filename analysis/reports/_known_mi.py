@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from mi_ray.analysis.claims import Claims
 from mi_ray.analysis.figures import GREY, colour, mean_and_spread, mean_line, short
-from mi_ray.analysis.findings import Interval, paired
+from mi_ray.analysis.findings import Finding, Interval, paired
 from mi_ray.analysis.page import PageSection, Table
+from mi_ray.analysis.stats.columns import flagged
 from mi_ray.analysis.study import Study
 from mi_ray.config.estimator_names import CRITIC_NAMES, ESTIMATOR_NAMES, ESTIMATORS, RUNAWAY_BITS
 
 PUBLISHED_STEPS = 4000
-SAME_BITS = 0.25  # "no effect" means within an eighth of a step of the published staircase
 NAMES = {name: estimator.title for name, estimator in ESTIMATORS.items()}
 DOMAINS = {"gaussian": "Gaussians", "image": "images", "text": "text", "mixed": "images with text"}
 DATA = (
@@ -48,6 +49,7 @@ def levels_of(study: Study, shown: Sequence[str]) -> pd.DataFrame:
     frame["diverged"] = frame["diverged"].astype(bool)
     frame["error_bits"] = frame["rmse_bits"].clip(upper=RUNAWAY_BITS).mask(frame["diverged"], RUNAWAY_BITS)
     frame["estimate_bits"] = frame["mi_bits"].mask(frame["diverged"])
+    frame["saturated"] = flagged(frame, "saturated")
     frame["critic"] = frame["critic.name"]
     frame["domain"] = frame["data.domain"]
     known = {"seed", "arm", "estimator", "data.domain", *shown}
@@ -74,6 +76,33 @@ def more_error(first: pd.DataFrame, second: pd.DataFrame, alike: Sequence[str] =
     keys = ["seed", "true_bits", "variant", *alike]
     common = first[keys].drop_duplicates().merge(second[keys].drop_duplicates())
     return paired(first.merge(common), second.merge(common), "error_bits")
+
+
+def error_finding(
+    claims: Claims,
+    name: str,
+    words: tuple[str, str, str],
+    first: pd.DataFrame,
+    second: pd.DataFrame,
+    alike: Sequence[str] = (),
+    untestable: str = "",
+) -> Finding:
+    """On `more_error`, without the cases in which both sides read their ceiling: there, nothing can differ.
+
+    `words` are the claim, where it was published, and the quantity.
+    """
+    keys = ["true_bits", "variant", *alike]
+    capped = [
+        side.groupby(keys)["saturated"].all().loc[lambda flags: flags].index for side in (first, second)
+    ]
+    cases = capped[0].intersection(capped[1])
+    kept = [side[~side.set_index(keys).index.isin(cases)] for side in (first, second)]
+    interval = more_error(kept[0], kept[1], alike)
+    if len(cases) and not interval.n:
+        interval, untestable = more_error(first, second, alike), "Both sides read their estimator's ceiling."
+    left_out = f"{len(cases)} case(s) in which both sides read their ceiling are left out."
+    notes = (left_out,) if len(cases) and not untestable else ()
+    return claims.finding(name, *words, interval, "bits", untestable=untestable, notes=notes)
 
 
 def notices(frame: pd.DataFrame) -> list[str]:

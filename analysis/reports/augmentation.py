@@ -3,9 +3,11 @@
 import pandas as pd
 
 from mi_ray.analysis import figures
+from mi_ray.analysis.claims import open_settings_by
+from mi_ray.analysis.encoder_claims import SATURATED, EncoderClaims
 from mi_ray.analysis.encoder_sections import all_settings, control_line, curves, sample_pairs
 from mi_ray.analysis.encoders import METHOD, Encoders, listed, title
-from mi_ray.analysis.findings import ACCURACY_MARGIN, Finding, Interval, judge, paired
+from mi_ray.analysis.findings import UNTESTABLE, Finding, Interval, paired
 from mi_ray.analysis.page import Block, Page, PageSection, Plot, Table
 from mi_ray.analysis.study import Study
 
@@ -15,6 +17,12 @@ BACKGROUND = (
     "not for digit or position, and cropping should not give one for colour. "
 )
 NO_ROOM = "Accuracy at one end is too near 100% for a peak to show."
+WORDS = {
+    "supported": "a peak in the middle",
+    "contradicted": "no peak in the middle",
+    "cannot tell": "no clear result",
+    UNTESTABLE: "nothing testable",
+}
 # axis -> its name, the tasks that it has no bearing on, and the paper's figure
 AUGMENTATIONS = {
     "augment.jitter": ("colour jitter", ["digit", "position"], "Fig. 5.16"),
@@ -22,18 +30,30 @@ AUGMENTATIONS = {
 }
 
 
-def peak_height(rows: pd.DataFrame, axis: str) -> Interval:
-    """The best inner strength minus the better end. Both are chosen on validation images."""
+def _inner_and_end(rows: pd.DataFrame, axis: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The best inner strength and the better end. Both are chosen on validation images."""
     chosen_on = rows.groupby(axis)["val_accuracy"].mean().sort_index()
-    if len(chosen_on) < 3:
-        return Interval.of([])
-    inner, end = chosen_on.iloc[1:-1].idxmax(), chosen_on.iloc[[0, -1]].idxmax()
-    return paired(rows[rows[axis] == inner], rows[rows[axis] == end], "accuracy", 100)
+    inner, end = chosen_on.iloc[1:-1].nlargest(1).index, chosen_on.iloc[[0, -1]].nlargest(1).index
+    return rows[rows[axis].isin(inner)], rows[rows[axis].isin(end)]
 
 
-def _has_room(rows: pd.DataFrame, axis: str) -> bool:
-    ends = rows.groupby(axis)["accuracy"].mean().iloc[[0, -1]]
-    return bool(100 * (1 - ends.max()) > ACCURACY_MARGIN)
+def peak_height(rows: pd.DataFrame, axis: str) -> Interval:
+    """The best inner strength minus the better end."""
+    return paired(*_inner_and_end(rows, axis), "accuracy", 100)
+
+
+def _peak(claims: EncoderClaims, rows: pd.DataFrame, axis: str, suffix: str) -> Finding:
+    """On one task. A peak whose top a baseline reaches says only that the ends do harm."""
+    (name, _, figure), (inner, end) = AUGMENTATIONS[axis], _inner_and_end(rows, axis)
+    return claims.compared(
+        "peak",
+        f"The strength of {name} also gives a peak for {rows['task'].iloc[0]}, on which it has little bearing{suffix}",
+        f"A peak for all four tasks ({figure})",
+        "Accuracy at the best inner strength, minus that at the better end",
+        inner,
+        end,
+        untestable=NO_ROOM if end["accuracy"].mean() >= SATURATED else "",
+    )
 
 
 def _plot(encoders: Encoders, rows: pd.DataFrame, axis: str, suffix: str) -> Plot:
@@ -51,42 +71,26 @@ def _plot(encoders: Encoders, rows: pd.DataFrame, axis: str, suffix: str) -> Plo
 
 def build(study: Study) -> Page:
     encoders = Encoders(study)
+    claims = EncoderClaims(encoders, "augmentation")
     page = Page(BACKGROUND + METHOD, [], summary=encoders.summary(), notices=encoders.notices())
     page.sections.append(sample_pairs(encoders))
     for suffix, trained in encoders.parts(["arm", *AUGMENTATIONS]):
         for _, rows in trained.groupby("arm", sort=False, dropna=False):
             for axis in (axis for axis in AUGMENTATIONS if rows[axis].nunique() > 1):
-                name, unrelated, figure = AUGMENTATIONS[axis]
-                peaks = {task: peak_height(group, axis) for task, group in rows.groupby("task", sort=False)}
-                verdicts = {task: judge(peak, "above", ACCURACY_MARGIN) for task, peak in peaks.items()}
-                words = {
-                    "supported": "a peak in the middle",
-                    "contradicted": "no peak in the middle",
-                    "cannot tell": "no clear result",
+                name, unrelated, _ = AUGMENTATIONS[axis]
+                peaks = {
+                    task: _peak(claims, own, axis, suffix) for task, own in rows.groupby("task", sort=False)
                 }
                 parts = [
-                    f"{words[verdict]} for {listed(tasks)}"
-                    for verdict in words
-                    if (tasks := [str(task) for task in verdicts if verdicts[task] == verdict])
+                    f"{words} for {listed(tasks)}"
+                    for verdict, words in WORDS.items()
+                    if (tasks := [str(task) for task in peaks if peaks[task].verdict == verdict])
                 ]
                 page.answer.append(f"As {name} gets stronger{suffix}, accuracy shows {'; '.join(parts)}.")
-                findings = [
-                    Finding(
-                        f"The strength of {name} also gives a peak for {task}, on which it has little bearing{suffix}",
-                        f"A peak for all four tasks ({figure})",
-                        "Accuracy at the best inner strength, minus that at the better end",
-                        peaks[task],
-                        "above",
-                        ACCURACY_MARGIN,
-                        "points",
-                        doubt="" if _has_room(rows[rows["task"] == task], axis) else NO_ROOM,
-                    )
-                    for task in unrelated
-                    if task in peaks
-                ]
-                page.findings += encoders.doubted(rows, findings)
+                page.findings += [peaks[task] for task in unrelated if task in peaks]
                 table = pd.DataFrame(
-                    {"task": task, "middle minus end": peak.text("points"), "reading": words[verdicts[task]]}
+                    {"task": task, "middle minus end": peak.measured}
+                    | {"reading": WORDS[peak.verdict], "why": peak.remarks}
                     for task, peak in peaks.items()
                 )
                 caption = "The inner strength and the end are each chosen on validation images."
@@ -101,3 +105,6 @@ def build(study: Study) -> Page:
     page.answer = page.answer or ["This run cannot tell: no strength of augmentation varies in it."]
     page.sections += [curves(encoders), all_settings(encoders)]
     return page
+
+
+open_settings = open_settings_by(build)

@@ -4,9 +4,13 @@ import numpy as np
 import pandas as pd
 
 from mi_ray.analysis import figures
+from mi_ray.analysis.bits_held import READERS, has_readers
+from mi_ray.analysis.claims import open_settings_by
+from mi_ray.analysis.encoder_claims import BITS_HELD, EncoderClaims
 from mi_ray.analysis.encoder_sections import all_settings, control_line, curves
 from mi_ray.analysis.encoders import METHOD, Encoders, title
-from mi_ray.analysis.findings import ACCURACY_MARGIN, BITS_MARGIN, Finding, by_seed, paired
+from mi_ray.analysis.findings import Finding, judge
+from mi_ray.analysis.metric_claim import NETWORK
 from mi_ray.analysis.page import Block, Page, PageSection, Plot
 from mi_ray.analysis.study import Study
 
@@ -24,10 +28,14 @@ RULES = {
 
 
 def _plot(encoders: Encoders, rows: pd.DataFrame, suffix: str) -> Plot:
-    figure, (accuracy, bits) = figures.panels(2, size=(4.2, 3.0))
-    sizes = np.sort(rows[BATCH].unique())
-    figures.mean_line(accuracy, rows, BATCH, "accuracy", color=figures.colour(0))
-    figures.mean_line(bits, rows, BATCH, "mi_class_bits", color=figures.colour(0), label="after training")
+    columns = ["accuracy", NETWORK, *(READERS if has_readers(rows) else ())]
+    figure, panels = figures.panels(len(columns), 2, size=(4.2, 2.7))
+    sizes, bits = np.sort(rows[BATCH].unique()), panels[1]
+    for panel, column in zip(panels, columns, strict=True):
+        figures.mean_line(panel, rows, BATCH, column, color=figures.colour(0), label="after training")
+        control_line(panel, encoders, rows, column)
+        figures.value_ticks(panel, list(sizes))
+        panel.set(xlabel="training batch K (pairs)", ylabel=title(column))
     if "mi_train_bits" in rows:
         figures.mean_line(
             bits, rows, BATCH, "mi_train_bits", color=figures.colour(1), label="from the training loss"
@@ -35,11 +43,7 @@ def _plot(encoders: Encoders, rows: pd.DataFrame, suffix: str) -> Plot:
     bits.plot(sizes, np.log2(2 * sizes - 1), "--", color=figures.colour(2), label="log(2K−1)")
     truth = rows["label_entropy_bits"].mean()
     bits.axhline(truth, color="black", linewidth=0.8, label="true MI" if _is_cdp(rows) else "label entropy")
-    for panel, column in ((accuracy, "accuracy"), (bits, "mi_class_bits")):
-        control_line(panel, encoders, rows, column)
-        figures.value_ticks(panel, list(sizes))
-        panel.set(xlabel="training batch K (pairs)", ylabel=title(column))
-    bits.set(ylim=(0, truth + 1.2), ylabel="MI (bits)")
+    bits.set(ylim=(0, truth + 1.2), ylabel="same-class MI, the paper's critic (bits)")
     figures.shared_legend(figure)
     rule = RULES[rows["train.lr_rule"].iloc[0]]
     return Plot(
@@ -51,66 +55,81 @@ def _is_cdp(rows: pd.DataFrame) -> bool:
     return bool((rows["data.name"] == "cdp").all())
 
 
-def _findings(smallest: pd.DataFrame, largest: pd.DataFrame, suffix: str) -> list[Finding]:
+def _findings(
+    claims: EncoderClaims, smallest: pd.DataFrame, largest: pd.DataFrame, suffix: str
+) -> list[Finding]:
     small, large = smallest[BATCH].iloc[0], largest[BATCH].iloc[0]
-    has_room = smallest["label_entropy_bits"].mean() > np.log2(2 * small - 1) + BITS_MARGIN
+    limit, doubt = (
+        float(np.log2(2 * small - 1)),
+        "Only one batch size has finished." if small == large else "",
+    )
+    has_room = smallest["label_entropy_bits"].mean() > limit + claims.rules["beyond_the_limit"].margin
     return [
-        Finding(
+        claims.compared(
+            "beyond_the_limit",
             f"An encoder can hold more than its batch's limit of log(2K−1){suffix}",
             "About 6 bits at K=2, where the limit is 1.58 (Fig. 5.9)",
-            f"Same-class MI at K={small}, minus log(2K−1)",
-            by_seed(smallest, smallest["mi_class_bits"] - np.log2(2 * small - 1)),
-            "above",
-            BITS_MARGIN,
-            "bits",
-            doubt="" if has_room else "The labels hold no more than that limit.",
+            f"Same-class MI by the paper's critic at K={small}, minus log(2K−1)",
+            smallest,
+            limit,
+            NETWORK,
+            untestable="" if has_room else "The labels hold no more than that limit.",
         ),
-        Finding(
+        claims.compared(
+            "bits_unharmed",
             f"A small batch does not limit the information learned{suffix}",
             "About 6 bits at every K (Fig. 5.9)",
-            f"Same-class MI at K={small}, minus that at K={large}",
-            paired(smallest, largest, "mi_class_bits"),
-            "not below",
-            BITS_MARGIN,
-            "bits",
-            doubt="Only one batch size has finished." if small == large else "",
+            f"Bits held of the label at K={small}, minus those at K={large}",
+            smallest,
+            largest,
+            BITS_HELD,
+            doubt=doubt,
         ),
-        Finding(
+        claims.compared(
+            "accuracy_unharmed",
             f"A small batch does not limit accuracy{suffix}",
             "Over 96% at every K (Fig. 5.9)",
             f"Accuracy at K={small}, minus that at K={large}",
-            paired(smallest, largest, "accuracy", 100),
-            "not below",
-            ACCURACY_MARGIN,
-            "points",
-            doubt="Only one batch size has finished." if small == large else "",
+            smallest,
+            largest,
+            doubt=doubt,
         ),
     ]
 
 
+def _answer(encoders: Encoders, rows: pd.DataFrame, beyond: Finding, suffix: str) -> str:
+    words = {
+        "supported": "goes beyond",
+        "contradicted": "does not pass",
+        "cannot tell": "may or may not pass",
+    }
+    means = rows.groupby(BATCH)[[NETWORK, "accuracy"]].mean()
+    bits, (small, large) = means[NETWORK], means.index[[0, -1]]
+    untestable = f" That says nothing of training. {beyond.untestable}" if beyond.untestable else ""
+    return (
+        f"An encoder trained with K={small}{suffix} {words[judge(beyond.interval, beyond.rule, beyond.margin)]} the "
+        f"loss's limit: the paper's critic reads {bits[small]:.2f} bits, where log(2K−1) is "
+        f"{np.log2(2 * small - 1):.2f}.{untestable} With K={large} it reads {bits[large]:.2f} bits, and the most is "
+        f"{bits.max():.2f}, at K={bits.idxmax()}. Accuracy is {means['accuracy'][small]:.1%} at K={small} and "
+        f"{means['accuracy'][large]:.1%} at K={large}.{encoders.baseline_text(rows)}"
+    )
+
+
 def build(study: Study) -> Page:
     encoders = Encoders(study)
+    claims = EncoderClaims(encoders, "batch_size")
     page = Page(BACKGROUND + METHOD, [], summary=encoders.summary(), notices=encoders.notices())
     blocks: list[Block] = []
     for suffix, trained in encoders.parts([BATCH]):
         rows = encoders.main_task(trained)
         small, large = rows[BATCH].min(), rows[BATCH].max()
         smallest, largest = rows[rows[BATCH] == small], rows[rows[BATCH] == large]
-        findings = encoders.doubted(rows, _findings(smallest, largest, suffix))
-        beyond = {
-            "supported": "goes beyond",
-            "contradicted": "does not pass",
-            "cannot tell": "may or may not pass",
-        }
-        means = rows.groupby(BATCH)["mi_class_bits"].mean()
-        page.answer.append(
-            f"An encoder trained with K={small}{suffix} {beyond[findings[0].verdict]} the loss's limit: it holds "
-            f"{means[small]:.2f} bits, where log(2K−1) is {np.log2(2 * small - 1):.2f}. Against the untrained "
-            f"control that is {encoders.over_control(smallest, 'mi_class_bits').text('bits')}. With K={large} it "
-            f"holds {means[large]:.2f} bits, and the most is {means.max():.2f}, at K={means.idxmax()}. Accuracy is "
-            f"{smallest['accuracy'].mean():.1%} at K={small} and {largest['accuracy'].mean():.1%} at K={large}."
-        )
+        findings = _findings(claims, smallest, largest, suffix)
+        page.answer.append(_answer(encoders, rows, findings[0], suffix))
         page.findings += findings
         blocks.append(_plot(encoders, rows, suffix))
     page.sections = [PageSection("Batch size", blocks), curves(encoders), all_settings(encoders)]
     return page
+
+
+open_settings = open_settings_by(build)

@@ -2,7 +2,10 @@
 
 import pandas as pd
 
-from mi_ray.analysis.findings import ACCURACY_MARGIN, BITS_MARGIN, Finding, by_seed, judge, paired
+from mi_ray.analysis.bits_held import READERS, has_readers, reading, rising_note
+from mi_ray.analysis.claims import Claims, open_settings_by
+from mi_ray.analysis.encoder_claims import SATURATED
+from mi_ray.analysis.findings import UNTESTABLE, Finding, by_seed, paired
 from mi_ray.analysis.page import Block, Notice, Page, PageSection, Plot, Table
 from mi_ray.analysis.reports import _bit_figures as figures
 from mi_ray.analysis.reports import _bit_tables as tables
@@ -22,6 +25,12 @@ RULES = {
     "code": "the rule of the authors' code, a loss 20% below that of random guesses",
     "none": "no rule",
 }
+# the other mask -> the claim, the paper's figure, and which quarter that mask takes
+LEADS = {
+    "top": ("beats masking the highest-entropy bits", "+14.2 points; ahead in 12 of 12 cells", "the highest"),
+    "random": ("beats masking random bits", "+0.5 points; ahead in 6 of 12 cells", "a random"),
+    "none": ("beats masking none", "+3.7 points; ahead in 7 of 12 cells", "no"),
+}
 BANDS = "Lines are means; bands span the trials."
 
 
@@ -35,7 +44,8 @@ def build(study: Study) -> Page:
     long_enough = kept[kept["code_length"] >= SHORTEST_STUDIED]
     studied = long_enough if len(long_enough) else kept
     leads = _leads(studied)
-    findings = _findings(leads, _familiar(kept), doubt)
+    claims = Claims(study, "bit_masking")
+    findings = _findings(claims, leads, _familiar(kept), doubt)
 
     notices = []
     if doubt:
@@ -48,8 +58,8 @@ def build(study: Study) -> Page:
         )
     scope = _scope(trials, kept, studied)
     sections = [
-        _masking_section(studied, kept, leads, keys),
-        _class_section(studied),
+        _masking_section(claims, studied, kept, leads, keys),
+        _class_section(claims, studied),
         _game_section(kept, keys),
         _entropy_section(_curve(study, "entropy", _familiar(kept)), kept),
         _convergence_section(trials, _curve(study, "loss", trials), keys),
@@ -85,42 +95,51 @@ def _leads(rows: pd.DataFrame) -> pd.DataFrame:
     return bottom.assign(**leads).reset_index()
 
 
-def _findings(leads: pd.DataFrame, familiar: pd.DataFrame, doubt: str) -> list[Finding]:
-    claims = {
-        "top": (
-            "beats masking the highest-entropy bits",
-            "+14.2 points; ahead in 12 of 12 cells",
-            "the highest",
-        ),
-        "random": ("beats masking random bits", "+0.5 points; ahead in 6 of 12 cells", "a random"),
-        "none": ("beats masking none", "+3.7 points; ahead in 7 of 12 cells", "no"),
-    }
-    findings = [
-        Finding(
-            f"On shifted images, masking the lowest-entropy bits {claim}.",
-            f"{published} (Tables 3 to 6)",
-            f"shifted accuracy with the lowest quarter masked, minus that with {mask} quarter masked",
-            by_seed(leads, leads[f"over_{other}"]),
-            "above",
-            ACCURACY_MARGIN,
-            "points",
-            doubt,
-        )
-        for other, (claim, published, mask) in claims.items()
-    ]
-    gap = by_seed(familiar, 100 * (familiar["accuracy"] - familiar["train_accuracy"]))
-    published, quantity = "test accuracy is slightly the higher (Fig. 10)", "test minus training accuracy"
-    claim = "The game does not overfit."
-    return [
-        *findings,
-        Finding(claim, published, quantity, gap, "not below", ACCURACY_MARGIN, "points", doubt),
-    ]
+def _lead(claims: Claims, leads: pd.DataFrame, other: str, doubt: str) -> Finding:
+    """A set on which the other mask already wins every game leaves no room for a lead."""
+    claim, published, mask = LEADS[other]
+    theirs = (leads["accuracy"] - leads[f"over_{other}"] / 100).groupby(leads["dataset"]).mean()
+    full = list(theirs.index[theirs >= SATURATED])
+    saturated = f"Accuracy is {SATURATED:.0%} or more on {', '.join(full)}." if full else ""
+    kept = leads[~leads["dataset"].isin(full)]
+    rows = kept if len(kept) else leads
+    return claims.finding(
+        f"beats_{other}",
+        f"On shifted images, masking the lowest-entropy bits {claim}.",
+        f"{published} (Tables 3 to 6)",
+        f"shifted accuracy with the lowest quarter masked, minus that with {mask} quarter masked",
+        by_seed(rows, rows[f"over_{other}"]),
+        "points",
+        doubt=doubt,
+        untestable="" if len(kept) else saturated,
+        notes=(f"{saturated} That is left out.",) if full and len(kept) else (),
+    )
+
+
+def _findings(claims: Claims, leads: pd.DataFrame, familiar: pd.DataFrame, doubt: str) -> list[Finding]:
+    is_saturated = familiar[["accuracy", "train_accuracy"]].astype(float).mean().min() >= SATURATED
+    overfitting = claims.finding(
+        "no_overfitting",
+        "The game does not overfit.",
+        "test accuracy is slightly the higher (Fig. 10)",
+        "test minus training accuracy",
+        paired(familiar, familiar.assign(accuracy=familiar["train_accuracy"]), "accuracy", 100),
+        "points",
+        doubt=doubt,
+        untestable=f"Both are {SATURATED:.0%} or more, so the game is saturated." if is_saturated else "",
+    )
+    return [*(_lead(claims, leads, other, doubt) for other in LEADS), overfitting]
 
 
 def _answer(leads: pd.DataFrame, findings: list[Finding]) -> list[str]:
     if leads.empty:
         return []
-    words = {"supported": "Yes", "contradicted": "No", "cannot tell": "This run cannot tell"}
+    words = {
+        "supported": "Yes",
+        "contradicted": "No",
+        "cannot tell": "This run cannot tell",
+        UNTESTABLE: "That is not testable here",
+    }
     cells = leads.groupby(["dataset", "k"])[["over_top", "over_random", "over_none"]].mean()
     opening = "On shifted images, does masking the lowest-entropy quarter of the bits"
     others = ("masking the highest-entropy quarter", "masking a random quarter", "no mask")
@@ -148,7 +167,7 @@ def _scope(trials: pd.DataFrame, kept: pd.DataFrame, studied: pd.DataFrame) -> s
 
 
 def _masking_section(
-    studied: pd.DataFrame, kept: pd.DataFrame, leads: pd.DataFrame, keys: list[str]
+    claims: Claims, studied: pd.DataFrame, kept: pd.DataFrame, leads: pd.DataFrame, keys: list[str]
 ) -> PageSection:
     quarter = studied[studied["mask_fraction"] == QUARTER]
     blocks: list[Block] = [
@@ -169,11 +188,8 @@ def _masking_section(
         )
         blocks.append(Table(tables.by_set(rows, "accuracy_change", 1, 100), caption, f"change_k{k}"))
     if len(leads):
-        caption = (
-            "The two verdicts for each shifted set, in points with 95% intervals over seeds. "
-            "They are not corrected for their number."
-        )
-        contrasts = tables.contrasts(leads, ["dataset", "k", *keys[2:]], ACCURACY_MARGIN)
+        caption = "The two verdicts for each shifted set, in points. The intervals hold together with 95%."
+        contrasts = tables.contrasts(leads, ["dataset", "k", *keys[2:]], claims)
         blocks.append(Table(contrasts, caption, "contrasts"))
         caption = (
             "Change from masking a quarter, against distance out of distribution: unmasked accuracy on "
@@ -185,16 +201,25 @@ def _masking_section(
     return PageSection("Masking", blocks)
 
 
-def _class_section(studied: pd.DataFrame) -> PageSection:
+def _class_gap(claims: Claims, name: str, rows: pd.DataFrame) -> str:
+    bottom, top = (rows[rows["strategy"] == strategy] for strategy in ("bottom", "top"))
+    gaps = [paired(bottom, top, column) for column in (READERS if has_readers(rows) else ["mi_class_bits"])]
+    more = {"linear": gaps[1]} if has_readers(rows) else {"doubt": "One reader alone gives no verdict."}
+    gap = claims.finding(
+        "classes_in_top_bits", "", "", "", gaps[0], "bits", notes=tuple(rising_note(rows)), **more
+    )
+    words = reading(gap.interval, gap.linear, gap.margin) if gap.linear else "not told by two readers"
+    return (
+        f"{name}: without the lowest quarter minus without the highest is {gap.measured}: {words}. That the "
+        f"high-entropy bits hold over {gap.margin:g} bits more: {gap.verdict}. {gap.remarks}"
+    ).rstrip()
+
+
+def _class_section(claims: Claims, studied: pd.DataFrame) -> PageSection:
     title = "Where the class information sits"
     rows = studied.dropna(subset="mi_class_bits") if "mi_class_bits" in studied else studied.iloc[:0]
     if rows.empty:
         return PageSection(title, [])
-    readings = {
-        "supported": "so the high-entropy bits hold more of it",
-        "contradicted": f"so the high-entropy bits hold no more than {BITS_MARGIN:g} bits more of it",
-        "cannot tell": "so this run cannot tell whether the high-entropy bits hold more of it",
-    }
     blocks: list[Block] = [
         "Same-class MI (Lee, 2023) is the information that the codes of two images of one class share, here "
         "a lower bound on held-out images. If class information sits in the high-entropy bits, masking them "
@@ -205,12 +230,7 @@ def _class_section(studied: pd.DataFrame) -> PageSection:
             "class_mi",
         ),
     ]
-    for name, group in rows.groupby("dataset", sort=False):
-        gap = paired(group[group["strategy"] == "bottom"], group[group["strategy"] == "top"], "mi_class_bits")
-        blocks.append(
-            f"{name}: without the lowest quarter minus without the highest is {gap.text('bits')}, "
-            f"{readings[judge(gap, 'above', BITS_MARGIN)]}."
-        )
+    blocks += [_class_gap(claims, str(name), own) for name, own in rows.groupby("dataset", sort=False)]
     if saturated := int(rows["mi_class_saturated"].astype(bool).sum()):
         blocks.append(
             Notice(f"{saturated} of {len(rows)} estimates sit at their ceiling, which hides differences.")
@@ -255,3 +275,6 @@ def _convergence_section(trials: pd.DataFrame, losses: pd.DataFrame, keys: list[
         caption = "Trials that did not converge. They stay in results.csv; `convergence` sets the rule."
         blocks.append(Table(tables.unconverged(failed, keys), caption, "not_converged"))
     return PageSection("Convergence", blocks)
+
+
+open_settings = open_settings_by(build)

@@ -1,14 +1,15 @@
 """How the error depends on critic depth, number of sources, dimension and nuisance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from mi_ray.analysis.claims import Claims, open_settings_by
 from mi_ray.analysis.figures import panels, shared_legend, value_ticks
-from mi_ray.analysis.findings import BITS_MARGIN, Finding, Rule
+from mi_ray.analysis.findings import Finding, Rule
 from mi_ray.analysis.page import Page, PageSection, Plot
 from mi_ray.analysis.reports import _known_mi as known_mi
-from mi_ray.analysis.reports._known_mi import DOMAINS, SAME_BITS
+from mi_ray.analysis.reports._known_mi import DOMAINS
 from mi_ray.analysis.study import Study
 
 
@@ -19,7 +20,7 @@ class Factor:
     label: str
     claim: str
     published: str
-    rule: Rule  # for the error at the highest value minus that at the lowest
+    rule: Rule | None = None  # for the error at the highest value minus the lowest. Unset: the sweep's
     needs: float = 0  # the claim is about values above this
 
 
@@ -30,7 +31,6 @@ FACTORS = {
         "critic depth",
         "A deeper critic is no more accurate",
         "correlations of −0.007, 0.059 and −0.001 (Lee 2023, section 4.3.2)",
-        "not below",
     ),
     "data.sources": Factor(
         "sources",
@@ -38,7 +38,6 @@ FACTORS = {
         "number of sources",
         "Estimation fails when the sources are many",
         "above 4 for Gaussians, 25 for images and 36 for text (section 4.3.4)",
-        "above",
         needs=36,
     ),
     "data.side": Factor(
@@ -47,7 +46,6 @@ FACTORS = {
         "dimension (pixels)",
         "Dimension does not affect accuracy",
         "from 10² to 100² (section 4.3.5)",
-        "no effect",
     ),
     "data.nuisance": Factor(
         "nuisance",
@@ -55,7 +53,6 @@ FACTORS = {
         "nuisance strength η",
         "Estimation fails under strong nuisance",
         "when η is above 0.4 (section 4.3.6)",
-        "above",
         needs=0.4,
     ),
 }
@@ -70,13 +67,13 @@ def build(study: Study) -> Page:
     frame = known_mi.levels_of(study, list(FACTORS))
     frame["arm"] = frame["arm"].fillna("") if "arm" in frame else ""
     page = Page(known_mi.DATA + BACKGROUND, [], notices=known_mi.notices(frame))
-    lines = []
+    claims, lines = Claims(study, "estimator_factors"), []
     for key, factor in FACTORS.items():
         varied = frame[frame.groupby(["arm", "domain"])[key].transform("nunique") > 1]
         for domain, rows in varied.groupby("domain", sort=False):
             on, ends = DOMAINS[str(domain)], (rows[factor.column].min(), rows[factor.column].max())
             lowest, highest = (rows[rows[factor.column] == end] for end in ends)
-            page.findings.append(_finding(factor, on, lowest, highest))
+            page.findings.append(_finding(claims, factor, on, lowest, highest))
             errors = [f"{end['error_bits'].mean():.2f}" for end in (lowest, highest)]
             page.answer.append(
                 f"On {on}, as the {factor.label} goes from {ends[0]:g} to {ends[1]:g}, the mean error goes "
@@ -95,18 +92,13 @@ def build(study: Study) -> Page:
     return page
 
 
-def _finding(factor: Factor, on: str, lowest: pd.DataFrame, highest: pd.DataFrame) -> Finding:
+def _finding(claims: Claims, factor: Factor, on: str, lowest: pd.DataFrame, highest: pd.DataFrame) -> Finding:
     low, high = lowest[factor.column].iloc[0], highest[factor.column].iloc[0]
-    return Finding(
-        f"{factor.claim}, on {on}.",
-        factor.published,
-        f"error at {high:g} − at {low:g} ({factor.name}); all estimators",
-        known_mi.more_error(highest, lowest, ["estimator"]),
-        factor.rule,
-        SAME_BITS if factor.rule == "no effect" else BITS_MARGIN,
-        "bits",
-        doubt=f"The claim is about values above {factor.needs:g}." if high <= factor.needs else "",
-    )
+    quantity = f"error at {high:g} − at {low:g} ({factor.name}); all estimators"
+    words = f"{factor.claim}, on {on}.", factor.published, quantity
+    too_low = f"The claim is about values above {factor.needs:g}." if high <= factor.needs else ""
+    finding = known_mi.error_finding(claims, factor.name, words, highest, lowest, ["estimator"], too_low)
+    return replace(finding, rule=factor.rule or finding.rule)
 
 
 def _plot(factor: Factor, frame: pd.DataFrame) -> Plot:
@@ -119,3 +111,6 @@ def _plot(factor: Factor, frame: pd.DataFrame) -> Plot:
     shared_legend(figure)
     caption = f"The estimate against the {factor.label}. Bands span the seeds; diverged trials are left out."
     return Plot(factor.name, figure, caption)
+
+
+open_settings = open_settings_by(build)

@@ -1,12 +1,15 @@
 """Estimators, critics and domains on the staircase."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 
+from mi_ray.analysis.claims import Claims, open_settings_by
 from mi_ray.analysis.figures import GREY, colour, panels, shared_legend
-from mi_ray.analysis.findings import BITS_MARGIN, Finding, Interval, Rule
+from mi_ray.analysis.findings import Finding
 from mi_ray.analysis.page import Block, Page, PageSection, Plot, Table
 from mi_ray.analysis.reports import _known_mi as known_mi
-from mi_ray.analysis.reports._known_mi import DOMAINS, NAMES, SAME_BITS, more_error, where
+from mi_ray.analysis.reports._known_mi import DOMAINS, NAMES, error_finding, where
 from mi_ray.analysis.study import Study
 from mi_ray.config.estimator_names import CRITIC_NAMES
 
@@ -24,7 +27,7 @@ def build(study: Study) -> Page:
     return Page(
         background=f"{known_mi.DATA} Here the true MI climbs a staircase, and one critic follows it.",
         answer=[*_best(frame), *_ceilings(frame), known_mi.divergence(frame)],
-        findings=_findings(frame),
+        findings=_findings(Claims(study, "estimators"), frame),
         sections=[
             PageSection(
                 "Errors", [Table(errors, f"Bits, averaged over levels and seeds. {known_mi.ERROR}", "errors")]
@@ -114,61 +117,66 @@ def _staircase(domain: str, frame: pd.DataFrame, curves: pd.DataFrame) -> Plot:
     return Plot(f"staircase_{domain}", figure, caption)
 
 
-def _findings(frame: pd.DataFrame) -> list[Finding]:
+def _findings(claims: Claims, frame: pd.DataFrame) -> list[Finding]:
     findings = []
 
-    def add(claim: str, section: str, quantity: str, interval: Interval, rule: Rule = "above") -> None:
-        if interval.n:
-            margin = SAME_BITS if rule == "no effect" else BITS_MARGIN
-            findings.append(
-                Finding(claim, f"Lee (2023), section {section}", quantity, interval, rule, margin, "bits")
-            )
+    def add(name: str, claim: str, section: str, quantity: str, sides: Iterable[pd.DataFrame]) -> None:
+        first, second = sides
+        alike = ["estimator"] if set(first["estimator"]) & set(second["estimator"]) else []
+        words = claim, f"Lee (2023), section {section}", quantity
+        findings.append(error_finding(claims, name, words, first, second, alike))
 
     joint = where(frame, critic="joint")
     large = joint[joint["true_bits"] >= LARGE_BITS]
     for domain in frame["domain"].unique():
         rows, on = where(frame, domain=domain), DOMAINS[domain]
-        pair = where(rows, estimator=["nwj", "js"])
         add(
+            "joint_critic",
             f"For NWJ and JS, the joint critic beats the separable one on {on}.",
             "4.3.1",
             "error with the separable critic − with the joint one",
-            more_error(where(pair, critic="separable"), where(pair, critic="joint"), ["estimator"]),
+            (where(rows, estimator=["nwj", "js"], critic=name) for name in ("separable", "joint")),
         )
         add(
+            "infonce_is_robust",
             f"InfoNCE is robust to the choice of critic on {on}.",
             "4.3.1",
             "error with the separable critic − with the joint one",
-            more_error(*(where(rows, estimator="infonce", critic=name) for name in ("separable", "joint"))),
-            "no effect",
+            (where(rows, estimator="infonce", critic=name) for name in ("separable", "joint")),
         )
         others = where(rows, critic="joint", estimator=CLASSIC_BOUNDS)
         if domain in ("gaussian", "text") and len(others):
             rival = others.groupby("estimator")["error_bits"].mean().idxmin()
             add(
+                "smile_is_best",
                 f"SMILE beats the other estimators on {on}.",
                 "4.3.3",
                 f"error of the best earlier bound ({NAMES[str(rival)]}) − of SMILE-5; joint critic",
-                more_error(where(others, estimator=rival), where(joint, domain=domain, estimator="smile-5")),
+                (where(joint, domain=domain, estimator=name) for name in (rival, "smile-5")),
             )
         if domain in ("image", "text"):
             add(
+                "easier_than_gaussians",
                 f"Estimates are more accurate on {on} than on Gaussians.",
                 "4.3.1, figure 4.3",
                 f"error on Gaussians − on {on}; joint critic, all estimators",
-                more_error(where(joint, domain="gaussian"), where(joint, domain=domain), ["estimator"]),
+                (where(joint, domain=name) for name in ("gaussian", domain)),
             )
             add(
+                "dv_explodes",
                 f"DV's error at large MI explodes on Gaussians, but not on {on}.",
                 "4.3.1",
                 f"DV's error on Gaussians − on {on}; joint critic, {LARGE_BITS} bits or more",
-                more_error(*(where(large, estimator="dv", domain=name) for name in ("gaussian", domain))),
+                (where(large, estimator="dv", domain=name) for name in ("gaussian", domain)),
             )
-    images = where(large, domain="image")
     add(
+        "nwj_beats_smile",
         "On images with large MI, NWJ and MINE beat SMILE.",
         "4.3.3",
         f"error of SMILE-5 − of NWJ and MINE; joint critic, {LARGE_BITS} bits or more",
-        more_error(where(images, estimator="smile-5"), where(images, estimator=["nwj", "mine"])),
+        (where(large, domain="image", estimator=names) for names in ("smile-5", ["nwj", "mine"])),
     )
-    return findings
+    return [finding for finding in findings if finding.interval.n]
+
+
+open_settings = open_settings_by(build)

@@ -57,7 +57,7 @@ def _best_setting(encoders: Encoders, rows: pd.DataFrame) -> list[str]:
             f"Against the next, {second['name'].iloc[0]}, that is {against}.",
         ]
     if (gain := encoders.over_control(best, column, scale)).n:
-        text.append(f"Against the untrained control it is {gain.text(unit)}.")
+        text.append(f"Against the {encoders.control_name(best)} control it is {gain.text(unit)}.")
     return [" ".join(text)]
 
 

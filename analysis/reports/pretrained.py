@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pandas as pd
 
+from mi_ray.analysis.claims import Claims
 from mi_ray.analysis.encoder_sections import curves
 from mi_ray.analysis.encoders import METHOD, Encoders, title
-from mi_ray.analysis.metric_claim import metric_findings, shared_probe
+from mi_ray.analysis.metric_claim import frozen_findings, shared_probe
 from mi_ray.analysis.metric_sections import rank, ranking_blocks, scatter
 from mi_ray.analysis.page import Block, Page, PageSection, Table
 from mi_ray.analysis.study import Study
@@ -17,7 +18,10 @@ BACKGROUND = (
 )
 PUBLISHED = ("τ = 0.62 to 0.88 on ResNets and ViTs (Tables A.4 to A.7)", "First in all four tables")
 TRANSFORMERS = "vit|deit|swin|pit_|cait|dino|beit|eva"
-FIXED_ENCODERS = "The seeds share one set of encoders, so only the interval over encoders, below, can tell."
+FIXED_ENCODERS = (
+    "No seed changes a published encoder, so the verdicts' intervals come from two other samples: the encoders, "
+    "left out in turn, and the test images, by drawing each measure again within its own interval."
+)
 
 
 def build(study: Study) -> Page:
@@ -32,6 +36,10 @@ def build(study: Study) -> Page:
         is_transformer = pd.Series(built, index=rows.index).str.contains(TRANSFORMERS, case=False)
         rows = rows.assign(family=is_transformer.map({True: "ViT", False: "CNN"}))
         groups.append(rows)
+        findings = frozen_findings(rows, PUBLISHED, Claims(study, "pretrained"))
+        page.findings += [
+            replace(each, claim=each.claim + suffix) for each in encoders.doubted(rows, findings)
+        ]
         means = rows.groupby(["name", "family"], sort=False)[encoders.measures].mean().reset_index()
         means = means.sort_values("accuracy", ascending=False).rename(columns=title)
         blocks: list[Block] = [Table(means, "Means over seeds.", f"encoders{suffix}")]
@@ -40,6 +48,7 @@ def build(study: Study) -> Page:
         best = means.iloc[0]
         page.answer.append(
             f"The most accurate encoder{suffix} is {best['name']}, at {best[title('accuracy')]:.1%}."
+            + encoders.baseline_text(rows)
         )
         for label, group in [(f"all encoders{suffix}", rows)] + (families if len(families) > 1 else []):
             if ranking := rank(encoders, group):
@@ -48,9 +57,6 @@ def build(study: Study) -> Page:
         page.sections.append(PageSection(f"Metrics against accuracy{suffix}", blocks))
     if not groups or max(rows["setting"].nunique() for rows in groups) < 3:
         page.answer.append("A ranking of the metrics needs at least three encoders with trained weights.")
-    page.answer += shared_probe(encoders.trained)
-    page.findings = [
-        replace(f, doubt=FIXED_ENCODERS) for f in metric_findings(groups, PUBLISHED, "over the encoders")
-    ]
+    page.answer += [*shared_probe(encoders.trained), FIXED_ENCODERS] if groups else []
     page.sections.append(curves(encoders))
     return page

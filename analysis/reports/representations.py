@@ -2,11 +2,12 @@
 
 import pandas as pd
 
+from mi_ray.analysis.claims import Claims, open_settings_by
 from mi_ray.analysis.figures import panels, shared_legend, short
-from mi_ray.analysis.findings import BITS_MARGIN, Finding, Interval, Rule
+from mi_ray.analysis.findings import Finding
 from mi_ray.analysis.page import Page, PageSection, Plot
 from mi_ray.analysis.reports import _known_mi as known_mi
-from mi_ray.analysis.reports._known_mi import DOMAINS, SAME_BITS, more_error, where
+from mi_ray.analysis.reports._known_mi import DOMAINS, error_finding, where
 from mi_ray.analysis.study import Study
 
 RAW, LAST = "raw", "encoder"
@@ -29,13 +30,13 @@ def build(study: Study) -> Page:
     frame = frame.sort_values("place", kind="stable")
 
     page = Page(known_mi.DATA + BACKGROUND, [], notices=known_mi.notices(frame))
-    lines = []
+    claims, lines = Claims(study, "representations"), []
     for (domain, nuisance), rows in frame.groupby(["domain", "data.nuisance"], sort=False):
         on = DOMAINS[str(domain)] + (f" with backgrounds (η = {nuisance:g})" if nuisance else "")
         errors = rows.groupby("input", sort=False)["error_bits"].mean()
         listing = "; ".join(f"{name} {error:.2f}" for name, error in errors.items())
         page.answer.append(f"On {on}, the mean error in bits is: {listing}.{_accuracy(rows)}")
-        page.findings += _findings(rows, on, has_nuisance=bool(nuisance))
+        page.findings += _findings(claims, rows, on, has_nuisance=bool(nuisance))
         plot = _plot(rows, on, f"{domain}_nuisance_{nuisance:g}" if nuisance else str(domain))
         page.sections.append(PageSection(on[0].upper() + on[1:], [plot]))
         lines += [
@@ -53,34 +54,33 @@ def _accuracy(rows: pd.DataFrame) -> str:
     return f" The encoder names {rows['source_accuracy'].astype(float).mean():.1%} of fresh tiles rightly."
 
 
-def _findings(rows: pd.DataFrame, on: str, has_nuisance: bool) -> list[Finding]:
+def _findings(claims: Claims, rows: pd.DataFrame, on: str, has_nuisance: bool) -> list[Finding]:
     findings = []
 
-    def add(claim: str, figure: str, worse: str, better: str, rule: Rule) -> None:
-        interval: Interval = more_error(where(rows, input=worse), where(rows, input=better), ["estimator"])
-        if interval.n:
-            quantity = f"error for {worse} − for {better}; all estimators"
-            margin = SAME_BITS if rule == "no effect" else BITS_MARGIN
-            findings.append(
-                Finding(claim, f"Lee (2023), figure {figure}", quantity, interval, rule, margin, "bits")
-            )
+    def add(name: str, claim: str, figure: str, worse: str, better: str) -> None:
+        words = (
+            f"{claim}, on {on}.",
+            f"Lee (2023), figure {figure}",
+            f"error for {worse} − for {better}; all estimators",
+        )
+        sides = where(rows, input=worse), where(rows, input=better)
+        findings.append(error_finding(claims, name, words, *sides, ["estimator"]))
 
     for flow in FLOWS.values():
-        add(f"The estimate holds through a random {flow}, on {on}.", "4.10", flow, RAW, "no effect")
+        add("through_a_flow", f"The estimate holds through a random {flow}", "4.10", flow, RAW)
     if has_nuisance:
-        add(f"A trained encoder makes the estimate more accurate, on {on}.", "4.11", RAW, LAST, "above")
+        add("encoder_helps", "A trained encoder makes the estimate more accurate", "4.11", RAW, LAST)
     else:
-        add(f"The estimate holds through a trained encoder, on {on}.", "4.10", LAST, RAW, "no effect")
-    inner = rows[~rows["input"].isin([RAW, LAST, *FLOWS.values()])]
-    if len(inner):
+        add("through_an_encoder", "The estimate holds through a trained encoder", "4.10", LAST, RAW)
+    if len(inner := rows[~rows["input"].isin([RAW, LAST, *FLOWS.values()])]):
         add(
-            f"Top layers give a tighter estimate than low ones, on {on}.",
+            "top_layers",
+            "Top layers give a tighter estimate than low ones",
             "4.12",
             inner["input"].iloc[0],
             LAST,
-            "above",
         )
-    return findings
+    return [finding for finding in findings if finding.interval.n]
 
 
 def _plot(rows: pd.DataFrame, on: str, name: str) -> Plot:
@@ -97,3 +97,6 @@ def _plot(rows: pd.DataFrame, on: str, name: str) -> Plot:
         "Bands span the seeds; diverged trials are left out."
     )
     return Plot(f"through_{name}", figure, caption)
+
+
+open_settings = open_settings_by(build)

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from mi_ray.analysis.claims import Claims, open_settings_by
 from mi_ray.analysis.encoder_sections import all_settings, axis_effects, curves
 from mi_ray.analysis.encoders import METHOD, Encoders, title
 from mi_ray.analysis.metric_claim import metric_findings, shared_probe
@@ -66,7 +67,8 @@ def build(study: Study) -> Page:
             if ranking := rank(encoders, group):
                 blocks += [f"Among {label}:", *ranking_blocks(ranking, label)]
                 if encoders.doubt(group):
-                    page.notices.append(f"None of the {label} is more accurate than the untrained control.")
+                    control = encoders.control_name(group)
+                    page.notices.append(f"None of the {label} is more accurate than the {control} control.")
                 lead = "is clear" if ranking.verdict.distinguishable else "is within chance"
                 page.answer.append(
                     f"Among {label}, {_leaders(ranking)}. Its lead over the next metric {lead}."
@@ -77,6 +79,10 @@ def build(study: Study) -> Page:
     page.answer = page.answer or [
         "This run cannot tell: a ranking needs at least three settings of one loss."
     ]
-    page.findings = encoders.doubted(encoders.trained, metric_findings(groups, PUBLISHED, "within each loss"))
+    findings = metric_findings(groups, PUBLISHED, "within each loss", Claims(study, "temperature"))
+    page.findings = encoders.doubted(encoders.trained, findings)
     page.sections += [axis_effects(encoders), curves(encoders), all_settings(encoders)]
     return page
+
+
+open_settings = open_settings_by(build)

@@ -23,6 +23,7 @@ from mi_ray.tables.table import find_column
 
 _COLUMNS = ["metric", "n", "n_rows", *STATISTICS, "regret", "direction", "direction_known"]
 _COLUMNS += ["needs_labels", "is_accuracy", "reason"]
+_CLASSIFIERS = ("probe", "mlp", "mixture")  # values of mi_class_critic
 
 
 @dataclass(frozen=True)
@@ -114,17 +115,15 @@ def _usable_trials(
 ) -> pd.DataFrame:
     trials = columns.trained_trials(frame)
     if len(trials) < len(frame):
-        notes.append(
-            f"Left out {len(frame) - len(trials)} row(s) of untrained controls or unfinished trials."
-        )
+        notes.append(f"Left out {len(frame) - len(trials)} row(s) of controls or unfinished trials.")
     if by != "task" and "task" in trials and trials["task"].nunique() > 1:
         warnings.append("These rows mix several tasks, whose differences alone can make a correlation.")
     if collapsed := columns.flagged(trials, "collapsed").sum():
         warnings.append(f"{collapsed} collapsed encoder(s) are included, and can dominate Pearson's r.")
-    if "mi_class_critic" in trials and (shared := int((trials["mi_class_critic"] == "probe").sum())):
+    if "mi_class_critic" in trials and (shared := int(trials["mi_class_critic"].isin(_CLASSIFIERS).sum())):
         warnings.append(
-            f"In {shared} of {len(trials)} rows, mi_class_bits comes from the same probe as accuracy, so "
-            "some of their agreement is built in. mi_class_network_bits does not use the probe."
+            f"In {shared} of {len(trials)} rows, mi_class_bits comes from a classifier's probabilities, as "
+            "mi_label_bits does, so some of their agreement with accuracy is built in. mi_class_network_bits uses none."
         )
     return trials
 

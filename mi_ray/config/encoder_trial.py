@@ -28,6 +28,7 @@ class TrainConfig(Section):
         description="`simclr`, `class`, `class:TASK`, `supcon` or `supcon:TASK`. "
         "`class:*` is one trial per task. Controls have `none`.",
     )
+    augment_class: bool = Field(False, description="With the pairing `class`: augment both images too.")
     loss: Annotated[str, one_of("loss", LOSSES, plugins=True), AS_TEXT] = Field(
         "infonce", description="Without `method.name`: `infonce`, `byol`, `vicreg` or `module:function`."
     )

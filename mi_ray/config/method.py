@@ -15,7 +15,8 @@ from mi_ray.errors import InputError, unknown
 from mi_ray.methods.configs import METHODS
 from mi_ray.plugins import Plugin
 
-OF_TRAIN_LOSS = ("loss", "temperature", "head_hidden", "head_dim")  # `train` keys that a method replaces
+# `train` keys that a method replaces
+OF_TRAIN_LOSS = ("loss", "temperature", "head_hidden", "head_dim", "augment_class")
 OPEN_TO_DEFAULTS = ("train", "augment", "views")
 
 

@@ -37,7 +37,7 @@ class Space:
     variables: dict[str, Any] = field(default_factory=dict)
     seeds: int | list[int] = 1
     samples: int = 10
-    control: bool = False
+    control: bool | tuple[str, ...] = False
     search: SearchConfig | None = None
     is_ablation: bool = False  # each arm is a change to the settings, whatever is laid on top of those
     tuned: dict[str, Any] = field(default_factory=dict)  # dotted key -> an axis

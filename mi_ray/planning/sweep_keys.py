@@ -1,13 +1,16 @@
 """The keys of a sweep file."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
 
-from mi_ray.config.base import Section
+from mi_ray.config.base import Section, as_items
 from mi_ray.config.measures import built_in_measures
+from mi_ray.errors import unknown
 
 MAX_TRIALS = 100_000
+BASELINES = ("untrained", "pixels")
 
 
 class SearchConfig(Section):
@@ -56,6 +59,15 @@ class TuneConfig(Section):
     samples: int = Field(10, ge=1)
 
 
+def _baselines(value: Any) -> bool | tuple[str, ...]:
+    with suppress(ValueError):
+        return TypeAdapter(bool).validate_python(value)
+    names = tuple(map(str, as_items(value)))
+    for name in set(names) - set(BASELINES):
+        raise unknown("control", name, [*BASELINES, "true", "false"])
+    return names
+
+
 class Layer(Section):
     """The keys of a sweep, or of one of its presets."""
 
@@ -78,8 +90,10 @@ class Layer(Section):
     seeds: int | list[int] | None = Field(
         None, description="How many seeds, counting from `seed`; or a list."
     )
-    control: bool | None = Field(
-        None, description="Add an untrained control for each encoder, data set and seed."
+    control: Annotated[bool | tuple[str, ...], PlainValidator(_baselines)] | None = Field(
+        None,
+        description="`true` adds a control for each encoder, data set and seed: the encoder before training. "
+        "`[untrained, pixels]` also adds one trial of `encoder.name=pixels` for each data set.",
     )
     search: SearchConfig | None = None
     ablate: dict[str, dict[str, Any]] | None = Field(

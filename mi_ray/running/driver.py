@@ -207,7 +207,7 @@ class Run:
         manifest, space, storage = self.manifest, self.space, self.folder.storage
         self.folder.write_manifest(manifest)
         storage.delete("best.yaml")  # a search that ends writes it again
-        keys = {key: getattr(manifest, key) for key in ("name", "question", "trainable", "report")}
+        keys = {key: getattr(manifest, key) for key in ("name", "question", "trainable", "report", "claims")}
         keys |= {
             "base": space.settings,
             "arms": None if space.is_ablation else space.arms,

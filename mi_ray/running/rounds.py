@@ -142,7 +142,8 @@ class Rounds:
     def _seeds_wanted(self, study: Study) -> tuple[dict[str, int], set[str]]:
         """Setting -> how many seeds its open rows have used up; and all the settings of open rows."""
         report = import_module(f"mi_ray.analysis.reports.{self._manifest.report}")
-        if hasattr(report, "open_settings"):  # a sweep with claims of its own; they are judged round by round
+        # A sweep with claims of its own, unless it was made into an ablation; they are judged round by round.
+        if hasattr(report, "open_settings") and not self._space.is_ablation:
             if any(state.record is None for state in study.states):
                 return {}, {state.entry.setting for state in study.states}
             still_open = set(report.open_settings(study))

@@ -60,6 +60,8 @@ class Manifest:
     decide: dict[str, Any] | None = None  # the rule by which seeds are added; `decide.*` in results.csv
     tuning: dict[str, Any] | None = None  # what `tune` goes by, and what it chose for each setting
     tuning_trials: list[Entry] = field(default_factory=list)  # on seeds of their own, and in no comparison
+    claims: dict[str, dict[str, Any]] = field(default_factory=dict)  # name -> its rule and margin
+    edition: int = 1  # of a built-in sweep whose trials have changed since its release
 
     @property
     def all_trials(self) -> list[Entry]:
@@ -87,6 +89,7 @@ class Manifest:
             trial = trial | {"config": {key: config[key] for key in stored["keys"] if key in config}}
             return Entry(**trial)
 
-        stored = {"decide": None, "tuning": None, "tuning_trials": []} | stored  # an older folder lacks these
+        # An older folder lacks these.
+        stored = {"decide": None, "tuning": None, "tuning_trials": [], "claims": {}, "edition": 1} | stored
         stored |= {name: [whole(trial) for trial in stored[name]] for name in _LISTS}
         return cls(**{each.name: stored[each.name] for each in fields(cls)})

@@ -46,7 +46,8 @@ class PairStream:
         self._anchors = torch.arange(len(rows), device=indices)
         if self.task and config.train.method == "class":
             self._same_class = SameClassPairs(data.labels[self.task][rows], indices)
-            self._anchors, self._augments = self._same_class.pairable, config.method is not None
+            self._anchors = self._same_class.pairable
+            self._augments = config.method is not None or config.train.augment_class
         elif self.task and skip_unlabelled:
             self._anchors = torch.from_numpy((data.labels[self.task][rows] >= 0).nonzero()[0]).to(indices)
             if len(self._anchors) < 2:

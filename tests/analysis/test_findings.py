@@ -2,7 +2,9 @@ import pandas as pd
 import pytest
 from scipy.stats import ttest_rel
 
-from mi_ray.analysis.findings import Interval, judge, paired
+import mi_ray
+from mi_ray.analysis.bits_held import reading
+from mi_ray.analysis.findings import Finding, Interval, judge, paired
 
 
 def test_differences_are_paired_by_seed_as_scipy_does():
@@ -34,3 +36,29 @@ def test_one_seed_can_never_tell():
     assert {judge(Interval.of([100.0]), rule, 1) for rule in ("above", "below", "no effect")} == {
         "cannot tell"
     }
+
+
+def test_a_claim_has_the_interval_and_the_seeds_needed_of_effects():
+    runs = pd.DataFrame({"arm": ["base"] * 4 + ["new"] * 4, "seed": [0, 1, 2, 3] * 2})
+    runs["accuracy"] = [0.70, 0.74, 0.71, 0.69, 0.73, 0.73, 0.75, 0.70]
+    [row] = mi_ray.effects(runs).to_dict("records")
+    finding = Finding("", "", "", paired(runs[4:], runs[:4], "accuracy"), "above", 0, "")
+    assert (finding.interval.low, finding.interval.high) == pytest.approx((row["low"], row["high"]))
+    assert (finding.verdict, finding.seeds_needed) == (row["verdict"], row["seeds_needed"])
+
+
+@pytest.mark.parametrize(
+    ("best", "linear", "words"),
+    [
+        ((0.2, 0.4), (0.05, 0.3), "more, by both readers"),
+        ((-0.4, -0.2), (-0.08, -0.02), "less, by both readers"),
+        ((0.01, 0.05), (-0.05, 0.05), "the same, by both readers"),
+        ((-0.05, 0.05), (0.2, 0.4), "easier to read linearly; no more is present"),
+        ((-0.3, -0.1), (0.2, 0.4), "easier to read linearly; the best reader finds less"),
+        ((-0.3, 0.3), (0.2, 0.4), "easier to read linearly; the best reader cannot tell"),
+        ((-0.05, 0.05), (-0.3, 0.3), "the linear reader cannot tell; the best reader finds as much"),
+        ((-0.3, 0.3), (-0.3, 0.3), "cannot tell"),
+    ],
+)
+def test_two_readers_must_agree(best, linear, words):
+    assert reading(*(Interval(sum(ends) / 2, *ends, 3) for ends in (best, linear)), 0.1) == words

@@ -113,12 +113,12 @@ def test_extends_keeps_the_parent_s_axes_and_presets(tmp_path):
     )
     table = plan(tmp_path / "s.yaml", tmp_path, preset="smoke")
     trained = table[~table["control"]]
-    assert len(trained) == 8 and len(table) == 9
+    assert len(trained) == 8 and len(table) == 10
     assert set(trained["train.epochs"]) == {7} and set(table["data.n_train"]) == {256}
     pinned = plan(
         tmp_path / "s.yaml", tmp_path, preset="smoke", set={"train.pairing": "simclr", "train.lr": "1"}
     )
-    assert pinned["train.epochs"].tolist() == [7, 0]
+    assert pinned["train.epochs"].tolist() == [7, 0, 0]
 
 
 def test_more_samples_keep_the_earlier_draws(tmp_path):

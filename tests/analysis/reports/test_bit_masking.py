@@ -6,6 +6,7 @@ import pytest
 
 from mi_ray.analysis.page import Plot, Table
 from mi_ray.analysis.reports.bit_masking import build
+from mi_ray.store.manifest import Manifest
 
 GAINS = {"none": 0.0, "bottom": 0.10, "top": -0.10, "random": 0.2}
 
@@ -15,7 +16,7 @@ def trial(seed, code_length=64, converged=True, sign=1, sets=("photos", "digits"
         for strategy, gain in GAINS.items():
             change = sign * gain * (1 + seed / 100) if name == "digits" else 0.0
             yield {
-                **dict.fromkeys(["distance", "mean_entropy_bits", "final_loss_nats", "train_accuracy"], 0.5),
+                **dict.fromkeys(["distance", "mean_entropy_bits", "final_loss_nats"], 0.5),
                 "trial_id": f"{seed}-{code_length}",
                 "seed": seed,
                 "code_length": code_length,
@@ -26,7 +27,8 @@ def trial(seed, code_length=64, converged=True, sign=1, sets=("photos", "digits"
                 "in_distribution": name == "photos",
                 "strategy": strategy,
                 "mask_fraction": 0.0 if strategy == "none" else 0.25,
-                "accuracy": 0.5 + change,
+                "accuracy": 0.5 + change + seed / 1000,
+                "train_accuracy": 0.5 + seed / 1000,
                 "accuracy_change": change,
                 "accuracy_ceiling": 1.0,
                 "n_images": 100,
@@ -37,7 +39,15 @@ def page_of(*trials):
     results = pd.DataFrame([row for rows in trials for row in rows])
     points = pd.DataFrame({"step": [1, 2], "loss_nats": [1.5, 0.5], "entropy_bits": [0.2, 1.0]})
     curve = results[["trial_id"]].drop_duplicates().merge(points, how="cross")
-    return build(SimpleNamespace(results=results, axes=["code_length"], curve=lambda name: curve))
+    return build(
+        SimpleNamespace(
+            looks=None,
+            manifest=Manifest("made up"),
+            results=results,
+            axes=["code_length"],
+            curve=lambda name: curve,
+        )
+    )
 
 
 def blocks(page, kind):

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from mi_ray.analysis.reports import estimator_factors, estimators, representations
+from mi_ray.store.manifest import Manifest
 
 DEFAULTS = {
     **{"estimator": "nwj", "critic.name": "joint", "critic.depth": 2, "arm": None, "through": "none"},
@@ -22,8 +23,11 @@ def study(*cases, seeds=3, axes=()):
         for seed in range(seeds)
     ]
     results = pd.DataFrame(rows)
+    results["rmse_bits"] += results["seed"] / 100  # values that no seed changes have no interval
     curve = results[["trial_id", "level"]].assign(mean_bits=1.0, p05_bits=0.0, p95_bits=None)
-    return SimpleNamespace(results=results, axes=list(axes), curve=lambda _: curve)
+    return SimpleNamespace(
+        looks=None, manifest=Manifest("made up"), results=results, axes=list(axes), curve=lambda _: curve
+    )
 
 
 def verdicts(page):
@@ -45,7 +49,7 @@ def test_a_verdict_follows_the_results(error, seeds, verdict):
 def test_a_diverged_estimator_counts_against_itself_and_never_wins():
     failed = {"critic.name": "separable", "diverged": True, "mi_bits": None, "rmse_bits": None}
     page = estimators.build(study({}, failed))
-    assert page.findings[0].interval.mean == 9.5
+    assert page.findings[0].interval.mean == pytest.approx(9.49)
     assert "separable" not in page.answer[0] and "3 of 6 trials diverged" in page.answer[-1]
     for report in (estimators, estimator_factors, representations):
         assert "3 of 3 trials diverged" in report.build(study(failed)).answer[-1]
@@ -64,10 +68,19 @@ def test_a_short_run_says_so():
 def test_an_added_axis_is_shown_and_not_averaged_away():
     cases = {"critic.lr": 0.1, "rmse_bits": 3.0}, {"critic.lr": 0.01}
     page = estimators.build(study(*cases, axes=["critic.lr"]))
-    assert page.summary["error, joint"].tolist() == ["3.00", "0.50"]
+    assert page.summary["error, joint"].tolist() == ["3.01", "0.51"]
     assert "that of NWJ, critic.lr=0.01" in page.answer[0]
 
 
 def test_unfinished_cases_are_not_compared():
     cases = {}, {"data.sources": 100}, {"estimator": "dv", "data.sources": 100, "rmse_bits": 9.0}
     assert estimator_factors.build(study(*cases)).findings[0].interval.mean == 0
+
+
+def test_levels_at_which_both_critics_read_the_ceiling_stay_out_of_a_verdict():
+    infonce = {"estimator": "infonce"}
+    low = [infonce, infonce | {"critic.name": "separable", "rmse_bits": 0.9}]
+    high = [case | {"true_bits": 10.0, "level": 1, "rmse_bits": 4.0, "saturated": True} for case in low]
+    [robust] = estimators.build(study(*low, *high)).findings
+    assert robust.verdict == "contradicted" and robust.interval.mean == pytest.approx(0.4)
+    assert verdicts(estimators.build(study(*high))) == ["not testable here"]

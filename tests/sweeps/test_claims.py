@@ -1,0 +1,72 @@
+"""What a sweep declares for its claims: rules, baselines, and the editions that old folders ran."""
+
+from dataclasses import replace
+
+import pytest
+
+from mi_ray import InputError, Sweep
+from mi_ray.tune.launch import Launch
+
+SMALL = {"data": {"n_train": 128, "n_val": 64, "n_test": 64}}
+
+
+def planned(sweep, out, **changes):
+    return sweep.prepare(out, "laptop", {"base": SMALL, **changes}, Launch())
+
+
+def test_pixels_are_one_more_trial_and_only_when_asked_for(tmp_path):
+    sweep = Sweep(grid={"train.lr": [0.001, 0.01]}, seeds=2, control=True)
+    plain, both = (
+        planned(sweep, tmp_path, control=control).manifest.trials
+        for control in (None, ["untrained", "pixels"])
+    )
+    [pixels] = [entry for entry in both if entry.id not in {each.id for each in plain}]
+    assert len(plain) == 6 and len(both) == 7 and pixels.label == "pixels seed=0"
+    assert {entry.control_id for entry in both if entry.baseline == "untrained"} == {pixels.id}
+    with pytest.raises(InputError, match="pixels"):
+        Sweep(control=["untrained", "pixel"])
+
+
+def test_a_control_with_loaded_weights_is_not_called_untrained(tmp_path):
+    (tmp_path / "weights.pt").write_bytes(b"planning reads no tensor")
+    sweep = Sweep(base={"encoder.weights": tmp_path / "weights.pt"}, control=True)
+    assert planned(sweep, tmp_path / "out").manifest.trials[-1].label == "pretrained seed=0"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "trials"), [("losses", 18), ("negatives", 15), ("temperature", 42)])
+@pytest.mark.parametrize("extended", [False, True])
+def test_a_folder_of_the_first_edition_keeps_its_data_and_trials(name, trials, extended, tmp_path, caplog):
+    sweep = Sweep("mine", extends=name) if extended else Sweep.load(name)
+    today = planned(sweep, tmp_path)
+    assert {entry.config["data.difficulty"] for entry in today.manifest.trials} == {0.25}
+    today.folder.write_manifest(replace(today.manifest, edition=1))
+    for _ in range(2):  # it stays so, once this version has written to it
+        resumed = planned(sweep, tmp_path)
+        configs = [entry.config for entry in resumed.manifest.trials]
+        assert len(configs) == trials and "earlier edition" in caplog.text
+        assert not any(c.get(f"{part}.difficulty") for c in configs for part in ("data", "negatives"))
+        resumed.folder.write_manifest(resumed.manifest)
+
+
+@pytest.mark.parametrize(
+    ("claims", "words"),
+    [
+        ({"peek": {"rule": "above", "margin": 1}}, "peak"),
+        ({"peak": {"rule": "over", "margin": 1}}, "above"),
+        ({"peak": {"rule": "above", "margin": -1}}, "margin"),
+        ({"peak": 1}, "claims.peak"),
+    ],
+)
+def test_a_wrong_claim_is_refused(claims, words, tmp_path):
+    with pytest.raises(InputError, match=words):
+        planned(Sweep(extends="augmentation", claims=claims), tmp_path)
+
+
+def test_a_rule_that_changes_after_a_run_is_warned_of(tmp_path, caplog):
+    first = planned(Sweep("mine", extends="augmentation"), tmp_path)
+    first.folder.write_manifest(first.manifest)
+    planned(Sweep("mine", extends="augmentation"), tmp_path)
+    assert "claims" not in caplog.text
+    planned(Sweep("mine", extends="augmentation", claims={"peak": {"rule": "above", "margin": 0}}), tmp_path)
+    assert "other `claims`" in caplog.text
