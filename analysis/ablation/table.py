@@ -91,7 +91,7 @@ def _declared(frame: pd.DataFrame) -> dict[str, Any]:
         return {}
     rule = frame.filter(regex=r"^decide\.").dropna(subset="decide.max_seeds")
     first = {name.removeprefix("decide."): value for name, value in rule.iloc[0].dropna().items()}
-    last = max(int(rule["decide.max_seeds"].max()), frame["seed"].nunique())
+    last = max(int(rule["decide.max_seeds"].max()), len(set(frame.get("seed", ()))))
     return first | {"looks": Looks(int(rule["decide.first_look"].min()), last)}
 
 

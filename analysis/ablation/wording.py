@@ -58,7 +58,8 @@ class EffectsWording:
         )
         if rule.looks:
             text += f", and for a look after each seed from {rule.looks.first} to {rule.looks.last}"
-        return text + "." + f" Same means within {self.margin}." * bool(rule.margin)
+        text += "." + f" “Same” is within {self.margin}." * bool(rule.margin)
+        return text + " Each row has its own seeds." * (len({found.n for found in table.effects}) > 1)
 
     def _baseline_line(self) -> list[list[str]]:
         """Where the rows share one baseline cell: its mean over all of its seeds."""
@@ -110,7 +111,7 @@ class EffectsWording:
         if found.verdict != OPEN:
             return f"{subject} is {found.verdict} than {other}: {evidence}."
         if found.seeds_needed:
-            outlook = f"If these figures hold, about {found.seeds_needed:,} seeds in all would decide it."
+            outlook = f"Roughly {found.seeds_needed:,} seeds in all should decide it."
         else:
             outlook = f"Not even {MOST_SEEDS:,} seeds would decide it; give a margin."
         return f"{subject} cannot be told from {other}: {evidence}. {found.doubt or outlook}"

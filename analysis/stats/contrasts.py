@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import nctdtr, stdtrit
+from scipy.special import chdtri, nctdtr, stdtrit
 
 from mi_ray.analysis.stats.sequential import Looks
 from mi_ray.errors import InputError
@@ -19,6 +19,7 @@ OPEN: EffectVerdict = "cannot tell"
 POWER = 0.8
 MOST_SEEDS = 100_000
 FEWEST_FOR_WELCH = 5  # with fewer runs on a side, Welch's degrees of freedom can err several times too often
+_NOISE_IN_SIZE = 0.3  # squared errors. Less than 1, which is right for the mean: this is for the median
 _ROUNDING = 1e-12  # of the values' size: a smaller spread is floating-point noise
 
 
@@ -77,7 +78,7 @@ class Effect:
     low: float
     high: float
     verdict: EffectVerdict
-    seeds_needed: int | None  # in all, for 80% power if the difference and spread are as they were seen
+    seeds_needed: int | None  # in all, for 80% power
     doubt: str = ""
 
 
@@ -111,7 +112,7 @@ class VerdictRule:
         reach = -stdtrit(df, self.error_at(n) / 2) * error
         low, high = difference - reach, difference + reach
         verdicts = self.verdicts(low, high)
-        needed = self._seeds_needed(np.abs(difference), error * np.sqrt(n), df / np.maximum(n - 1, 1))
+        needed = self._seeds_needed(np.abs(difference), error, n, df)
         needed = np.where(verdicts == OPEN, np.maximum(needed, n + 1), needed)
         early = f"The first look is at {self.looks.first} seeds." if self.looks else ""
         judged = zip(contrasts, low.tolist(), high.tolist(), verdicts.tolist(), needed.tolist(), strict=True)
@@ -128,22 +129,29 @@ class VerdictRule:
             for each, lowest, highest, verdict, seeds in judged
         ]
 
-    def _seeds_needed(self, size: np.ndarray, spread: np.ndarray, df_per_seed: np.ndarray) -> np.ndarray:
-        """The fewest seeds whose interval excludes 0, or fits the margin, with the chance `POWER`."""
+    def _seeds_needed(
+        self, size: np.ndarray, error: np.ndarray, seen: np.ndarray, df: np.ndarray
+    ) -> np.ndarray:
+        """The fewest seeds whose interval excludes 0, or fits the margin, with the chance `POWER`.
+
+        A few seeds tend to show too small a spread and too large a size, so both are corrected first.
+        """
 
         def beyond(critical: np.ndarray, df: np.ndarray, shift: np.ndarray) -> np.ndarray:
             below = nctdtr(df, shift, critical)  # NaN far out in a tail
             return np.where(np.isnan(below), shift > critical, 1 - below)
 
-        known = np.isfinite(spread)
-        size, spread, df_per_seed = size[known], spread[known], df_per_seed[known]
+        known = np.isfinite(error)
+        size, error, seen, df = size[known], error[known], seen[known], df[known]
+        spread, df_per_seed = error * np.sqrt(seen * df / chdtri(df, 0.5)), df / (seen - 1)  # median-unbiased
+        shrunk = np.sqrt(np.maximum(size**2 - _NOISE_IN_SIZE * error**2, size**2 / 2))
         short = np.full(len(size), self.looks.first - 1 if self.looks else 1)
         enough = np.full(len(size), MOST_SEEDS + 1)
         while (searching := enough - short > 1).any():
             n = np.clip(np.sqrt(short * enough).astype(int), short + 1, enough)
             df, scale = (n - 1) * df_per_seed, np.sqrt(n) / spread
             critical = -stdtrit(df, self.error_at(n) / 2)
-            power = beyond(critical, df, size * scale)
+            power = beyond(critical, df, shrunk * scale)
             if self.margin:  # the two verdicts exclude each other until one of them is certain
                 ends = [beyond(critical, df, (self.margin + side * size) * scale) for side in (-1, 1)]
                 power += np.maximum(ends[0] + ends[1] - 1, 0) * (size < self.margin)

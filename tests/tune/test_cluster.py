@@ -117,6 +117,20 @@ def test_a_submitted_job_packs_a_card_and_gives_more_to_a_trial_out_of_memory(cl
     assert list(table["needs_half_a_card"]) == [0.5] * 2 and set(table["train.batch_size"]) == {16}
 
 
+def test_tune_and_decide_come_to_one_machine_s_trials_and_verdicts(cluster, shared, tmp_path):
+    keys = {
+        "ablate": {"untrained": {"train.epochs": 0, "train.lr": 0.01}, "cold": {"train.temperature": 0.19}},
+        "tune": {"train.lr": [0.003, 0.01]},
+        "decide": {"metric": "uniformity", "margin": 0.02, "max_seeds": 5},
+    }
+    sweep = write_sweep(tmp_path, **keys)
+    with on_cluster(cluster, tmp_path, sweep, shared / "decided", "--gpus-per-trial", 0) as run:
+        assert run.finish() == 0, run.output
+    alone = Sweep.load(sweep).run(tmp_path / "alone", ray=False, gpus_per_trial=0)
+    assert len(alone) > 3 * 3 and list(results(shared / "decided")["trial_id"]) == list(alone["trial_id"])
+    assert mi_ray.effects(shared / "decided").equals(mi_ray.effects(alone))
+
+
 def test_a_node_dies_and_the_table_equals_one_machine_s(cluster, shared, bucket, tmp_path, cli):
     (tmp_path / "pace.py").write_text(PACED)
     sweep = write_sweep(tmp_path, {"augment.custom": "pace:paced", "train.epochs": 2}, seeds=3)

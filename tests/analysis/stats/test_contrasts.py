@@ -81,12 +81,15 @@ def test_series_pair_by_seed_and_gaps_drop_their_pair():
 
 @pytest.mark.parametrize(("size", "seeds"), [(0.2, 199), (0.5, 34), (0.8, 15), (1.0, 10)])
 def test_seeds_needed_is_the_textbook_s_for_a_paired_t(size, seeds):
-    assert effect(sample(4, size)).seeds_needed == seeds
+    assert effect(sample(10_000, size)).seeds_needed == seeds
+    pilots = np.random.default_rng(0).normal(size, size=(400, 5, 1))
+    found = VerdictRule().judge([Contrast.paired(pilot, SIGNS[:1]) for pilot in pilots])
+    assert 0.5 < np.median([each.seeds_needed or math.inf for each in found]) / seeds < 1.5
 
 
 @pytest.mark.parametrize(("mean", "margin"), [(0, 0.8), (0.3, 0.8), (0.4, 0.8), (0.7, 0.8)])
 def test_seeds_needed_with_a_margin_decides_four_times_in_five(mean, margin):
-    n = effect(sample(3, mean), margin=margin, rows=3).seeds_needed
+    n = effect(sample(10_000, mean), margin=margin, rows=3).seeds_needed
     draws = np.random.default_rng(0).normal(mean, size=(20_000, n))
     size, reach = np.abs(draws.mean(1)), stats.t.isf(0.05 / 6, n - 1) * stats.sem(draws, axis=1)
     assert np.mean((size > reach) | (size + reach < margin)) == pytest.approx(0.81, abs=0.05)
