@@ -8,6 +8,7 @@ import yaml
 
 import mi_ray
 from mi_ray.analysis import effect
+from mi_ray.analysis.reports import general
 from mi_ray.analysis.stats.sequential import Looks
 from mi_ray.store.records import Record
 from mi_ray.tune.launch import Launch
@@ -168,3 +169,14 @@ def test_a_bad_ablation_gets_one_error(tmp_path, cli, text, message):
     path = write_sweep(tmp_path, **{"ablate": ABLATE} | yaml.safe_load(text))
     status, _, error = cli("run", path, "--out", tmp_path / "out")
     assert status == 2 and message in error and error.count("\n") == 1 and not (tmp_path / "out").exists()
+
+
+def test_a_report_s_own_claims_can_say_what_is_open(tmp_path, monkeypatch):
+    def open_settings(study):
+        rows = study.results[study.results["arm"].isin(["base", "large"])]
+        return set(rows["setting"]) if rows["seed"].nunique() < 6 else set()
+
+    make_up(monkeypatch, truth)
+    monkeypatch.setattr(general, "open_settings", open_settings, raising=False)
+    seeds = sweep().run(tmp_path, ray=False)["arm"].value_counts()
+    assert seeds.to_dict() == {"base": 6, "large": 6, "noisy": 3, "idle": 3}
