@@ -137,7 +137,7 @@ class Encoders:
         if rising := is_rising(self.rows).sum():
             found.append(
                 f"In {rising} of {len(self.rows)} rows ({RISING_MARK}), the bits held were still rising with the "
-                "number of labelled images: more is present than the figure shows."
+                "number of labelled images: those bounds are loose."
             )
         if "collapsed" in self.rows and len(
             names := self.rows.loc[self.rows["collapsed"].eq(True), "name"].unique()

@@ -155,7 +155,7 @@ class Finding:
 
     @property
     def rule_text(self) -> str:
-        margin = f"{self.margin:g} {self.unit}".rstrip()
+        margin = f"{self.margin:g} {self.unit.removesuffix('s') if self.margin == 1 else self.unit}".rstrip()
         return {
             "above": f"above +{margin}",
             "below": f"below −{margin}",

@@ -43,7 +43,7 @@ def _plot(encoders: Encoders, rows: pd.DataFrame, suffix: str) -> Plot:
     bits.plot(sizes, np.log2(2 * sizes - 1), "--", color=figures.colour(2), label="log(2K−1)")
     truth = rows["label_entropy_bits"].mean()
     bits.axhline(truth, color="black", linewidth=0.8, label="true MI" if _is_cdp(rows) else "label entropy")
-    bits.set(ylim=(0, truth + 1.2), ylabel="same-class MI, the paper's critic (bits)")
+    bits.set(ylim=(0, truth + 1.2), ylabel="the paper's critic (bits)")
     figures.shared_legend(figure)
     rule = RULES[rows["train.lr_rule"].iloc[0]]
     return Plot(

@@ -162,16 +162,17 @@ def _trained_away(encoders: Encoders, unshared: pd.DataFrame, changes: pd.DataFr
     rows = unshared[unshared["task"].isin(changes["task"])]
     best, linear = (encoders.over_control(rows, name) for name in READERS)
     starts = [f"{name} {own[BEST].mean():.2f}" for name, own in encoders.baselines_of(rows).items()]
+    cells = changes["task"] + " after pairing on " + changes["pairs share"]
     decided = [
-        f" {line['task']} after pairing on {line['pairs share']}: {line['reading']}."
-        for line in changes.to_dict("records")
-        if line["reading"] != "cannot tell"
+        f" Of {listed(list(names))}: {words}."
+        for words, names in cells.groupby(changes["reading"], sort=False)
+        if words != "cannot tell"
     ]
     return (
         f"Does training drop what the pairs do not share? Of {listed(list(rows['task'].unique()))}, trained encoders "
         f"then hold {rows[BEST].mean():.2f} bits on average, and the baselines: {listed(starts)}. Against the "
         f"{encoders.control_name(rows)} encoder that is {best.text('bits')}, and {linear.text('bits')} for a "
-        f"linear reader: {reading(best, linear, margin)}." + "".join(f" Of{each}" for each in decided)
+        f"linear reader: {reading(best, linear, margin)}." + "".join(decided)
     )
 
 
