@@ -124,12 +124,28 @@ def _telling_apart(frame: pd.DataFrame, keys: list[str], candidates: Iterable[st
 def _sweep_keys(frame: pd.DataFrame, by: list[str], seed: str) -> list[str]:
     """The keys of a sweep's own table. What an arm sets, or was tuned to, is a part of that arm."""
     swept = [name for name in columns.swept_columns(frame) if not name.startswith("decide.")]
-    axes = [name for name in frame.attrs.get("axes", swept) if name in frame]
+    outermost = [name for name in swept if name.partition(".")[0] not in set(swept) - {name}]
+    axes = [name for name in frame.attrs.get("axes", outermost) if name in frame]
     arm = ["arm"] if "arm" in frame and frame["arm"].nunique(dropna=False) > 1 else []
     keys = by or arm + [name for name in axes if _repeats(frame, [*arm, name]) < _repeats(frame, arm)]
     trials = frame.drop_duplicates(["trial_id", *arm])
     others = [*axes, *arm, *swept] if not by or "arm" in by else [*axes, *swept, *arm]
     return keys + _telling_apart(trials, [*keys, seed], [name for name in others if name in frame])
+
+
+def _not_held(
+    frame: pd.DataFrame, keys: list[str], seed: str | None, metric: str, is_sweep: bool
+) -> list[str]:
+    """A sweep's other axes; or, where no seed shows which runs are repeats, settings that vary within a cell."""
+    if is_sweep:
+        axes = [] if "arm" in keys else frame.attrs.get("axes", ())
+        return [name for name in axes if name not in keys and name in frame and frame[name].nunique() > 1]
+    is_shared = seed is not None and frame[seed].duplicated().any()
+    return [
+        name
+        for name in ([] if is_shared else _could_be_settings(frame, [*keys, seed, metric], None))
+        if _repeats(frame, [*keys, name]) < _repeats(frame, keys)
+    ][:6]
 
 
 def _of_one_task(frame: pd.DataFrame, task: str | None) -> tuple[pd.DataFrame, str | None, list[str]]:
@@ -197,6 +213,10 @@ def read_runs(
         raise InputError(f"{what}, so there is nothing to compare. Name the settings' column with --by.")
 
     runs = RunTable(metric, keys, by or keys, {}, seed is not None, task=task, notes=notes)
+    if mixed := _not_held(done, keys, seed, metric, is_sweep):
+        runs.warnings.append(
+            f"These vary too, and are not held, so may share in each effect: {', '.join(mixed)}."
+        )
     values = np.where(unfinished[frame.index], np.nan, columns.numbers(frame, metric))
     is_pending = state[frame.index].isin(["running", "missing"]) if state is not None else unfinished
     _fill(runs, frame, seed, values, is_pending.to_numpy())

@@ -1,6 +1,7 @@
 """An effects table for people: rounded cells, a caption, and one plain sentence for each row."""
 
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from mi_ray.analysis.stats.contrasts import MOST_SEEDS, OPEN, Effect
 from mi_ray.config.description import SHARE
 
 ALIGNMENT = "lrrrclr"
+_BARE = re.compile(r"[-+.\de]*\d|true|false|none", re.IGNORECASE)
 
 
 class EffectsWording:
@@ -27,7 +29,13 @@ class EffectsWording:
         sizes = [each.high - each.difference for each in table.effects if each.high > each.difference]
         sizes = sizes or [abs(each.difference) for each in table.effects if abs(each.difference) > 0] or [1]
         self.decimals = max(0, 1 - math.floor(math.log10(float(np.median(sizes)) * self.scale)))
-        self.baselines = list(dict.fromkeys(row.baseline for row in table.rows if not row.is_interaction))
+        bases = dict.fromkeys(row.baseline for row in table.rows if not row.is_interaction)
+        self.baselines = [self.setting(name) for name in bases]
+
+    def setting(self, name: str) -> str:
+        """A bare number says nothing without its key."""
+        key, *others = self.table.runs.compared
+        return f"{key}={name}" if not others and key != "arm" and _BARE.fullmatch(name) else name
 
     def number(self, value: float, sign: str = "+") -> str:
         return "–" if math.isnan(value) else f"{value * self.scale:{sign}.{self.decimals}f}"
@@ -52,7 +60,7 @@ class EffectsWording:
         text = f"The difference in {self.name}{task} from {' and '.join(self.baselines)}, {paired}; "
         text += f"{'lower' if rule.lower_is_better else 'higher'} is better. "
         text += (
-            f"The 95% holds for all {rule.rows} intervals together"
+            f"The 95% holds for the {rule.rows} intervals together"
             if rule.rows > 1
             else "The interval is 95%"
         )
@@ -86,7 +94,15 @@ class EffectsWording:
             needed = "" if found.verdict != OPEN else str(found.seeds_needed or "–")
             shown = "" if row.is_interaction else self.number(mean, "")
             lines.append(
-                [row.setting, str(found.n), shown, self.number(found.difference), ends, found.verdict, needed]
+                [
+                    self.setting(row.setting),
+                    str(found.n),
+                    shown,
+                    self.number(found.difference),
+                    ends,
+                    found.verdict,
+                    needed,
+                ]
             )
         heading = self.name + (" (%)" if table.in_percent else f" ({self.unit})" * bool(self.unit))
         header = ["setting", "seeds", heading, "difference", "95% interval", "verdict", "seeds needed"]
@@ -97,7 +113,7 @@ class EffectsWording:
         return [self._sentence(*pair) for pair in zip(self.table.rows, self.table.effects, strict=True)]
 
     def _sentence(self, row: EffectRow, found: Effect) -> str:
-        subject, other = f"“{row.setting}”", f"“{row.baseline}”"
+        subject, other = f"“{self.setting(row.setting)}”", f"“{self.setting(row.baseline)}”"
         if row.is_interaction:
             subject, other = f"The pair {subject}", "the sum of its two separate effects"
         if found.n == 0:

@@ -99,3 +99,13 @@ def test_equal_settings_are_a_tie(tmp_path, monkeypatch):
     make_up(monkeypatch, lambda config: {"accuracy": config["train.lr"], "val_accuracy": 1.0}, figures=True)
     run(tmp_path, 1, grid={"train.lr": [0.1, 0.2]})
     assert "a tie between train.lr=0.1 and train.lr=0.2" in (tmp_path / "report.html").read_text()
+
+
+def test_sampled_keys_are_compared_as_whole_settings(tmp_path, monkeypatch, caplog):
+    make_up(monkeypatch, truth)
+    axes = {"train.lr": {"uniform": [0.001, 0.01]}, "augment.jitter": {"uniform": [0, 1]}}
+    run(tmp_path, 2, sample=axes, samples=3)
+    assert [("train.lr=" in name and "augment.jitter=" in name) for name in differences(tmp_path)] == [
+        True
+    ] * 2
+    assert len(differences(tmp_path, by="train.lr")) == 2 and "each effect: augment.jitter" in caplog.text

@@ -157,3 +157,8 @@ def test_it_loads_neither_torch_nor_ray(tmp_path):
     runs().to_csv(tmp_path / "runs.csv")
     code = "import sys, mi_ray; mi_ray.effects(sys.argv[1]); assert not {'torch', 'ray'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code, tmp_path / "runs.csv"], check=True)
+
+
+def test_a_setting_that_cannot_be_held_is_named(caplog):
+    effects(grid().assign(seed=range(30)), by="blur", metric="y")
+    assert "are not held, so may share in each effect: lr." in caplog.text
