@@ -10,7 +10,7 @@ from mi_ray.analysis.stats import columns
 from mi_ray.config.description import is_qualifier
 from mi_ray.errors import InputError, unknown
 from mi_ray.tables.identifiers import is_identifier, name_words
-from mi_ray.tables.table import find_column
+from mi_ray.tables.table import column_key, find_column
 
 Cell = tuple[str, ...]  # one value for each key
 
@@ -79,6 +79,8 @@ def _metric_column(frame: pd.DataFrame, taken: Sequence[str | None]) -> str:
     usual = [name for name in found if name_words(name) == ["accuracy"]]
     # A number that is the same for all of a setting's runs is a part of that setting.
     found = usual or [name for name in found if frame[name].nunique() > len(frame) / 2] or found
+    for name in (name for name in frame.columns if not found and columns.stray_text(frame[name])):
+        columns.numbers(frame, name)  # it names the cell
     if len(found) != 1:
         choices = f" Choose from: {', '.join(found[:16])}." if found else " No column holds plain numbers."
         raise InputError(f"Name the column to compare with --metric.{choices}")
@@ -196,6 +198,10 @@ def read_runs(
     if len({*by, metric, seed}) < len(by) + 2:
         raise InputError("--by, --metric and --seed must each name a column of their own.")
 
+    if seed and not is_sweep:  # a line of units or a footer is no run
+        frame = frame[
+            pd.to_numeric(frame[seed], errors="coerce").notna() | ~np.isnan(columns.numbers(frame, metric))
+        ]
     states = [name for name in frame.columns if name_words(name) in (["status"], ["state"])]
     state = frame[states[0]].astype(str).str.lower() if states and states[0] not in by else None
     unfinished = state.isin(_UNFINISHED) if state is not None else pd.Series(False, frame.index)
@@ -220,6 +226,12 @@ def read_runs(
     values = np.where(unfinished[frame.index], np.nan, columns.numbers(frame, metric))
     is_pending = state[frame.index].isin(["running", "missing"]) if state is not None else unfinished
     _fill(runs, frame, seed, values, is_pending.to_numpy())
+    for levels in zip(*runs.values, strict=True):
+        spelling = {column_key(level): level for level in levels}
+        for level in (level for level in dict.fromkeys(levels) if spelling[column_key(level)] != level):
+            runs.warnings.append(
+                f"{level!r} and {spelling[column_key(level)]!r} count as two settings. Spell one way."
+            )
     return runs
 
 

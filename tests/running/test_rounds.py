@@ -178,5 +178,5 @@ def test_a_report_s_own_claims_can_say_what_is_open(tmp_path, monkeypatch):
 
     make_up(monkeypatch, truth)
     monkeypatch.setattr(general, "open_settings", open_settings, raising=False)
-    seeds = sweep().run(tmp_path, ray=False)["arm"].value_counts()
+    seeds = sweep(ablate=None, arms={"base": {}} | ABLATE).run(tmp_path, ray=False)["arm"].value_counts()
     assert seeds.to_dict() == {"base": 6, "large": 6, "noisy": 3, "idle": 3}

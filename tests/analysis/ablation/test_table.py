@@ -121,6 +121,7 @@ def test_one_seed_can_never_tell():
         (lambda frame: pd.concat([frame, frame[7:8]]), {}, "Duplicate runs: method=full has seed 1 twice"),
         (lambda frame: frame.merge(pd.DataFrame({"epoch": [1, 2]}), how="cross"), {}, "Duplicate runs"),
         (lambda frame: frame[:6], {"by": "method"}, "only one value"),
+        (lambda frame: frame.astype(str).replace(str(frame["accuracy"][3]), "0.5*"), {}, r"holds '0.5\*'"),
         (lambda frame: frame[:0], {}, "no runs"),
         (lambda frame: frame.assign(accuracy="high"), {"metric": "accuracy"}, "must hold numbers"),
         (lambda frame: frame.rename(columns={"accuracy": "a"}).assign(b=frame["accuracy"]), {}, "--metric"),
@@ -162,3 +163,9 @@ def test_it_loads_neither_torch_nor_ray(tmp_path):
 def test_a_setting_that_cannot_be_held_is_named(caplog):
     effects(grid().assign(seed=range(30)), by="blur", metric="y")
     assert "are not held, so may share in each effect: lr." in caplog.text
+
+
+def test_a_footer_is_no_setting_and_two_spellings_are_named(caplog):
+    assert effects(pd.concat([runs(), pd.DataFrame({"method": ["(mean of 6)"]})])).equals(effects(runs()))
+    effects(runs().replace("idle", "Wide"))
+    assert "'wide' and 'Wide' count as two settings" in caplog.text
