@@ -113,6 +113,8 @@ class Sweep:
                 )
             raise unknown("sweep", str(source), built_in_sweeps())
         keys = read_sweep_file(path)
+        if "earlier_editions" in keys:
+            raise InputError("`earlier_editions` is for sweeps written in Python. Remove it.")
         keys["name"] = keys.get("name") or path.stem
         if keys.get("extends") is not None and str(keys["extends"]) not in built_in_sweeps():
             raise unknown("sweep to extend", str(keys["extends"]), built_in_sweeps())

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
 from mi_ray import InputError, Sweep
 from mi_ray.tune.launch import Launch
+from tests.made_up_trials import make_up, noise
 
 SMALL = {"data": {"n_train": 128, "n_val": 64, "n_test": 64}}
 
@@ -70,3 +72,22 @@ def test_a_rule_that_changes_after_a_run_is_warned_of(tmp_path, caplog):
     assert "claims" not in caplog.text
     planned(Sweep("mine", extends="augmentation", claims={"peak": {"rule": "above", "margin": 0}}), tmp_path)
     assert "other `claims`" in caplog.text
+
+
+@pytest.mark.slow
+def test_decide_gives_seeds_to_the_settings_of_open_claims(tmp_path, monkeypatch, no_figures):
+    def truth(config):
+        learned, luck = config["train.epochs"] > 0, noise(config, "train.batch_size", "train.epochs")
+        accuracy = 0.3 + 0.6 * learned + 0.02 * luck - 0.01 * (config["train.batch_size"] == 2)
+        bits = dict.fromkeys(["mi_class_bits", "mi_class_network_bits"], 5 * learned + 0.01 * luck)
+        return {"accuracy": accuracy, "label_entropy_bits": 6.0, **bits}
+
+    make_up(monkeypatch, truth)
+    table = Sweep.load("batch_size").run(tmp_path, set=SMALL | {"decide.max_seeds": 5}, ray=False)
+    assert table[~table["control"]].groupby("train.batch_size").size().to_dict() == {
+        2: 5,
+        8: 3,
+        32: 3,
+        256: 5,
+    }
+    assert pd.read_csv(tmp_path / "tables/claims.csv")["verdict"].iloc[-1] == "cannot tell"
