@@ -8,12 +8,13 @@ from mi_ray import Sweep
 from mi_ray.config.claims import ACCURACY_MARGIN
 from mi_ray.sweeps import _presets as shared
 
+VICREG = {"pairing": "simclr", "loss": "vicreg"}
 METHODS = [
     {"pairing": "class"},
     {"pairing": "simclr"},
     {"pairing": "supcon"},
     {"pairing": "simclr", "loss": "byol"},
-    {"pairing": "simclr", "loss": "vicreg"},
+    VICREG,
     {"pairing": "class", "augment_class": True},
 ]
 
@@ -35,6 +36,10 @@ sweep = Sweep(
         "smoke": {"base": shared.SMOKE, "seeds": 1},
         "paper": {
             "base": shared.PAPER | shared.SIMCLR_VIEWS | {"encoder.name": "resnet50"},
+            # Under SGD, VICReg's large loss diverges unless its gradient is clipped.
+            "grid": {
+                "train": [each | {"clip_gradients": 3.0} if each == VICREG else each for each in METHODS]
+            },
             "arms": {
                 "CIFAR-10": shared.CIFAR10_PAPER,
                 "ImageNet-100": shared.IMAGENET100_PAPER,

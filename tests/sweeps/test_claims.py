@@ -75,14 +75,14 @@ def test_a_rule_that_changes_after_a_run_is_warned_of(tmp_path, caplog):
 
 
 @pytest.mark.slow
-def test_decide_gives_seeds_to_the_settings_of_open_claims(tmp_path, monkeypatch, no_figures):
+def test_decide_gives_seeds_to_the_settings_of_open_claims(tmp_path, monkeypatch):
     def truth(config):
         learned, luck = config["train.epochs"] > 0, noise(config, "train.batch_size", "train.epochs")
         accuracy = 0.3 + 0.6 * learned + 0.02 * luck - 0.01 * (config["train.batch_size"] == 2)
         bits = dict.fromkeys(["mi_class_bits", "mi_class_network_bits"], 5 * learned + 0.01 * luck)
         return {"accuracy": accuracy, "label_entropy_bits": 6.0, **bits}
 
-    make_up(monkeypatch, truth)
+    make_up(monkeypatch, truth, figures=True)
     table = Sweep.load("batch_size").run(tmp_path, set=SMALL | {"decide.max_seeds": 5}, ray=False)
     assert table[~table["control"]].groupby("train.batch_size").size().to_dict() == {
         2: 5,
