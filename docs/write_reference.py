@@ -26,7 +26,8 @@ trial; each built-in sweep changes some, and its result folder's `sweep.yaml` sh
 """
 MEASURES_PAGE = """# Measures
 
-`measure.only` takes the names in the first column. [Methods](methods.md) defines each measure, and
+`measure.only` takes the names in the first column; `probe` brings the probes for the other kinds of label along, and
+`mi_class` brings `mi_label`, which brings `mi_label_linear`. [Methods](methods.md) defines each measure, and
 [results](results.md) the columns that qualify them, such as intervals and ceilings. A `share` runs from 0 to 1.
 The cost is `low` for one pass over the features, `medium` for a linear fit or a search, and `high` for a network.
 
@@ -37,6 +38,7 @@ API = """# Python API
 What a package's `__all__` lists is public, and is on this page. The examples assume `import mi_ray, torch`, numpy as
 `np`, pandas as `pd`, and class folders of images in `photos`.
 """
+LABELS = {"class": "classes", "measurement": "a measurement", "multi": "yes/no labels"}
 SHARED = {"data": DataConfig, "augment": AugmentConfig}
 
 
@@ -85,7 +87,8 @@ def methods_section() -> str:
 def measures_page() -> str:
     lines = [MEASURES_PAGE]
     for name, each in (MEASURES | OF_TRAINING).items():
-        needs = {"labels": each.needs_labels, "views": each.needs_views, "training": not each.function}
+        labels = " or ".join(LABELS[kind] for kind in each.label_kinds)
+        needs = {labels: each.needs_labels, "views": each.needs_views, "training": not each.function}
         facts = [each.unit, each.direction, ", ".join(filter(needs.get, needs)), each.cost, each.version]
         rows = [[", ".join(f"`{column}`" for column in each.columns), each.meaning]] * bool(each.columns)
         first, *others = rows + [[f"`{column}`", meaning] for column, meaning in each.details.items()]

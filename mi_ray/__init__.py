@@ -19,7 +19,7 @@ __getattr__, __dir__, __all__ = attach(
         "errors": ["InputError"],
         "evaluation": ["compare", "evaluate", "load_encoder"],
         "methods": ["Method"],
-        "metrics": ["class_mi"],
+        "metrics": ["class_mi", "measure"],
         "mi": ["MIEstimate", "estimate_mi"],
         "running": ["report_results"],
         "sweep": ["Sweep"],

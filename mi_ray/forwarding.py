@@ -24,6 +24,7 @@ MODULES = {
     "execution": "tune.execution",
     "foreign_results": "running.foreign_results",
     "measuring": "metrics.measuring",
+    "metrics.logistic": "mi.labels.logistic",
     "mi.accuracy": "known_mi.accuracy",
     "mi.auto.side": "mi.auto.variable",
     "mi.auto.sources": "mi.auto.two_state",
@@ -63,13 +64,18 @@ NAMES = {
     "data.known_mi.pairs:Pairs": "known_mi.pairs:PairSource",
     "data.known_mi.same_class:SameClassPairs": "known_mi.exemplars:ExemplarPairs",
     "data.labels:label_names": "data.readers.label_arrays:label_names",
-    "measuring:Progress": "metrics.measuring:OnProgress",
+    "measuring:PIXELS_PER_BATCH": "metrics.extraction:PIXELS_PER_BATCH",
+    "measuring:Progress": "metrics.extraction:OnProgress",
+    "measuring:VIEW_BATCH": "metrics.extraction:VIEW_BATCH",
+    "measuring:frozen": "metrics.extraction:frozen",
+    "metrics.features:CHUNK": "mi.labels.logistic:CHUNK",
     "metrics.features:wilson": "intervals:wilson",
     "mi.auto.critic:Critic": "mi.auto.critic:RatioCritic",
     "mi.auto.fold:Inputs": "mi.auto.fold:FeatureChoice",
     "mi.auto.search:Recipe": "mi.auto.proposals:CriticFitter",
     "mi.auto.side:Side": "mi.auto.variable:Variable",
     "mi.auto.sources:sources_critic": "mi.auto.two_state:two_state_critic",
+    "mi.same_class:DOUBT": "mi.labels.pooling:MOST_DOUBT",
     "mi.bounds:Objective": "mi.bounds:BoundObjective",
     "mi.prepare:Pairs": "mi.prepare:PreparedPairs",
     "mi.registered:SATURATED_BITS": "mi.ceilings:SATURATED_BITS",
@@ -156,7 +162,12 @@ class Forwarder:
         if path in MODULES and (spec is None or not spec.origin or not spec.origin.endswith("__init__.py")):
             return ModuleSpec(name, self)  # type: ignore[arg-type]
         run = spec.loader.exec_module
-        spec.loader.exec_module = lambda module: (run(module), _add_lost_names(module, path))
+
+        def run_and_add(module: ModuleType) -> None:
+            run(module)
+            _add_lost_names(module, path)
+
+        spec.loader.exec_module = run_and_add
         return spec
 
     def create_module(self, spec: ModuleSpec) -> None:

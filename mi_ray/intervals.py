@@ -23,8 +23,25 @@ def t_interval(values: ArrayLike, level: float = LEVEL) -> tuple[float, float, f
     return mean, mean - reach, mean + reach
 
 
+def error_of_mean(values: np.ndarray, groups: np.ndarray | None = None) -> tuple[float, int]:
+    """The standard error of a mean whose independent units are groups of rows, and how many units there are."""
+    centred = values - values.mean()
+    sums = centred if groups is None else np.bincount(np.unique(groups, return_inverse=True)[1], centred)
+    return math.sqrt(np.square(sums).sum() * len(sums) / max(len(sums) - 1, 1)) / len(values), len(sums)
+
+
 def wilson(share: float, count: float, critical: float = 1.96) -> tuple[float, float]:
     """Wilson's interval for a proportion."""
     extra = critical**2 / count
     half = math.sqrt(extra * share * (1 - share) + extra**2 / 4)
     return (share + extra / 2 - half) / (1 + extra), (share + extra / 2 + half) / (1 + extra)
+
+
+def share_interval(hits: np.ndarray, groups: np.ndarray | None = None) -> tuple[float, float]:
+    """Wilson's interval, on as many independent items as the groups are worth (Korn and Graubard 1998)."""
+    share = float(hits.mean())
+    if groups is None:
+        return wilson(share, len(hits))
+    error, units = error_of_mean(hits.astype(float), groups)
+    worth = np.clip(share * (1 - share) / error**2, 1, len(hits)) if error > 0 else units
+    return wilson(share, float(worth), t_reach(1, units)) if units > 1 else (0.0, 1.0)

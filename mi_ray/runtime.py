@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from mi_ray.errors import InputError
+
 CUDA_CONTEXT_BYTES = 2**29  # what a process takes on a GPU beyond its tensors
 
 
@@ -63,6 +65,16 @@ class Runtime:
         }
 
 
+def runtime_for(device: str | torch.device | None) -> Runtime:
+    try:
+        runtime = Runtime.detect(device)
+        torch.zeros(1, device=runtime.device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).split("\n")[0]
+        raise InputError(f"The device {str(device)!r} cannot be used: {cause}. Try cpu.") from None
+    return runtime
+
+
 @contextmanager
 def without_denormals() -> Iterator[None]:
     """Reads numbers below 1e-38 as 0. An idle weight's momentum decays to them, and slows Adam eightfold."""
@@ -89,3 +101,20 @@ def seeded(device: torch.device, *key: object) -> Iterator[None]:
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         reseed(device, *key)
         yield
+
+
+@contextmanager
+def own_torch_state(seed: int) -> Iterator[None]:
+    """The same numbers under any caller's seed, `inference_mode`, autocast or default type."""
+    dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with (
+            torch.random.fork_rng(devices=[]),
+            torch.inference_mode(False),
+            torch.autocast("cpu", enabled=False),
+        ):
+            torch.default_generator.manual_seed(seed)
+            yield
+    finally:
+        torch.set_default_dtype(dtype)

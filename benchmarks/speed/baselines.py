@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional
 from torchvision.transforms import v2
 
-from mi_ray.metrics.logistic import INVERSE_PENALTIES
+from mi_ray.mi.labels.logistic import INVERSE_PENALTIES
 from mi_ray.models.heads import projection_head
 
 

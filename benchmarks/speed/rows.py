@@ -17,8 +17,9 @@ from mi_ray.config.resolve import resolve_config
 from mi_ray.data.augment import Augment
 from mi_ray.data.batches import ImageBatches
 from mi_ray.data.opening import open_images
+from mi_ray.metrics.extraction import extract_features
 from mi_ray.metrics.features import Features
-from mi_ray.metrics.measuring import extract_features, measure_features
+from mi_ray.metrics.measuring import measure_features
 from mi_ray.mi.bounds import infonce
 from mi_ray.mi.critics import build_critic
 from mi_ray.models.build import build_encoder

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from mi_ray.cli.columns import take_column
 from mi_ray.cli.output import print_json, print_text
 from mi_ray.errors import InputError
 
@@ -42,7 +43,7 @@ def estimate(
 
     x_values = read_array(x)
     x_values, y_values = (
-        (x_values, read_array(str(y))) if labels is None else _split_labels(x_values, x, labels)
+        (x_values, read_array(str(y))) if labels is None else take_column(x_values, x, labels, "--labels")
     )
 
     from mi_ray.mi.estimate import check_options, estimate_pairs
@@ -54,46 +55,15 @@ def estimate(
     report = result.to_dict()
     if labels is not None:
         report |= {key: result.details.get(key) for key in _LABEL_MEASURES}
-        _add_class_mi(report, pairs.x.numbers(), pairs.labels, seed)
+        report |= result.details.get("same_class") or _class_mi(report, pairs.x.numbers(), pairs.labels, seed)
     if as_json:
         print_json(report)
     else:
         print_text(_describe(report))
 
 
-def _split_labels(features: Any, source: str, spec: str) -> tuple[Any, Any]:
-    """The features and the labels. A label column is taken out of the table that it came from."""
-    import pandas as pd
-
-    from mi_ray.tables.arrays import read_array
-    from mi_ray.tables.table import column_key, find_column, split_spec
-
-    is_table = isinstance(features, pd.DataFrame)
-    if not (is_table and column_key(spec) in map(column_key, features.columns)):
-        try:
-            file, key = split_spec(spec)
-        except InputError as error:
-            if not is_table or "." in spec or "/" in spec:
-                raise
-            try:
-                find_column(features, spec)
-            except InputError as column_error:
-                raise InputError(
-                    f"--labels {spec} is neither a file nor a column of {source}. {column_error}"
-                ) from error
-        source_file, source_key = split_spec(source)
-        if not (
-            is_table and key and not source_key and file.samefile(source_file) and file.suffix != ".xlsx"
-        ):
-            return features, read_array(spec)
-        spec = key
-    column = find_column(features, spec)
-    if features.shape[1] == 1:
-        raise InputError(f"{source} has no column besides {column!r}. Give the features as --x.")
-    return features.drop(columns=column), features[[column]]
-
-
-def _add_class_mi(report: dict[str, Any], features: Any, labels: Any, seed: int) -> None:
+def _class_mi(report: dict[str, Any], features: Any, labels: Any, seed: int) -> dict[str, Any]:
+    """Beside a named estimator; the default one gives it itself."""
     from mi_ray.metrics.same_class import class_mi
     from mi_ray.mi.result import estimate_columns
 
@@ -102,10 +72,10 @@ def _add_class_mi(report: dict[str, Any], features: Any, labels: Any, seed: int)
         warnings = [f"Same-class MI: {warning}" for warning in result.warnings]
     except InputError as error:  # I(x; label) stands without it
         result, warnings = None, [f"No same-class MI: {error}"]
-    report |= estimate_columns("mi_class", result)
     for warning in warnings:
         logger.warning(warning)
     report["warnings"] += warnings
+    return estimate_columns("mi_class", result)
 
 
 def _describe(report: dict[str, Any]) -> str:

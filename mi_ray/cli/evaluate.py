@@ -74,6 +74,7 @@ def _line(name: str, row: dict[str, Any]) -> list[str]:
         row.get(qualifier(name, "kind"), "").replace("_", " "),
         None if ceiling is None else f"ceiling {ceiling:.3f}",
         "saturated" if row.get(qualifier(name, "saturated")) else None,
+        "still rising with more rows" if row.get(qualifier(name, "rising")) else None,
     ]
     interval = "" if low is None or high is None else f"{low:.3f} to {high:.3f}"
     return [name, f"{row[name]:.3f}", interval, ", ".join(filter(None, remarks))]
@@ -91,8 +92,12 @@ def _print(result: dict[str, Any]) -> None:
     print_text(f"Images:  {data['source']}")
     for note in data["notes"]:
         print_text(f"         {note}")
+    print_measures(result, "images")
+
+
+def print_measures(result: dict[str, Any], items: str) -> None:
     for task, row in (result["tasks"] or {None: result}).items():
-        title = f"Task {task}: {row['n_classes']} classes" if task else "No labels"
-        print_text(f"\n{title}, {row['n_test']:,} test images")
+        about = f"{row['n_classes']} classes" if row["n_classes"] else "a measurement"
+        print_text(f"\n{f'Task {task}: {about}' if task else 'No labels'}, {row['n_test']:,} test {items}")
         lines = [_line(name, row) for name, value in row.items() if is_measure(name, value)]
         print_table(["measure", "value", "95% interval", ""], lines)

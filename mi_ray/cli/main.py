@@ -9,7 +9,18 @@ from collections.abc import Sequence
 
 import typer
 
-from mi_ray.cli import compare, correlate, effects, estimate, evaluate, export_encoder, results, run, sweeps
+from mi_ray.cli import (
+    compare,
+    correlate,
+    effects,
+    estimate,
+    evaluate,
+    export_encoder,
+    measure,
+    results,
+    run,
+    sweeps,
+)
 from mi_ray.errors import InputError
 from mi_ray.text import for_terminal
 
@@ -30,6 +41,7 @@ app.command()(results.export)
 app.command()(effects.effects)
 app.command()(correlate.correlate)
 app.command()(estimate.estimate)
+app.command()(measure.measure)
 app.command()(evaluate.evaluate)
 app.command()(compare.compare)
 app.command()(export_encoder.export_encoder)

@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from mi_ray.config.base import LISTED, DataFacts, Precision, Section, TrialConfig, as_items
 from mi_ray.config.data import DataConfig, data_keys
+from mi_ray.config.measures import MEASURES
 from mi_ray.errors import InputError
 
 SIDE = 32
@@ -158,7 +159,7 @@ class BitTrial(BitTraining):
         return self
 
     def versions(self) -> dict[str, int]:
-        return super().versions() | {"masking": 1, "mi_class": 1}
+        return super().versions() | {"masking": 1, "mi_class": MEASURES["mi_class"].version}
 
     def fitted_to(self, facts: Mapping[str, DataFacts]) -> Sequence[Self]:
         # No shifted image is trained on, so all its splits can be played.

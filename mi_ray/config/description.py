@@ -29,7 +29,9 @@ class Measure:
     meaning: str = ""
     unit: str = ""
     direction: Direction | None = None  # which way is better; None if that is not known
+    label_kinds: tuple[str, ...] = ("class",)  # that it can use, if it needs labels
     needs_views: bool = False
+    brings: tuple[str, ...] = ()  # measures that `measure.only` takes along with it, as they share its work
     cost: Cost = "low"
     details: Mapping[str, str] = field(default_factory=dict, hash=False)  # column -> meaning
 

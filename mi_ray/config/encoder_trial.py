@@ -215,7 +215,7 @@ class EncoderTrial(EncoderTraining):
         return {task: name if len(tasks) == 1 else f"{name}:{task}" for task in measured}
 
     def versions(self) -> dict[str, int]:
-        measures = {name: measure.version for name, measure in self.measure.chosen.items()}
+        measures = self.measure.versions()
         return super().versions() | {"features": 1} | measures
 
     def fitted_to(self, facts: Mapping[str, DataFacts]) -> Sequence[Self]:

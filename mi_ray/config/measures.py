@@ -1,7 +1,7 @@
 """What is measured once the encoder is frozen."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -14,11 +14,14 @@ from mi_ray.plugins import Plugin
 _accuracy = partial(Measure, needs_labels=True, unit=SHARE, direction="higher", cost="medium")
 _bits = partial(Measure, unit="bits", direction="higher", cost="high")
 
+_READABLE = ("class", "measurement")
+
 # fmt: off
 MEASURES = {
     "probe": _accuracy(
         "mi_ray.metrics.probes:probe_accuracy", ("accuracy", "balanced_accuracy"), title="probe accuracy",
         meaning="A linear probe's accuracy, and the mean of the classes' own accuracies",
+        brings=("r2", "mean_average_precision"),
     ),
     "low_shot": _accuracy(
         "mi_ray.metrics.probes:low_shot_accuracy", ("low_shot_accuracy",), title="low-shot accuracy",
@@ -28,11 +31,34 @@ MEASURES = {
         "mi_ray.metrics.neighbours:knn_accuracy", ("knn_accuracy",), title="k-NN accuracy",
         meaning="A weighted vote of the nearest training images",
     ),
-    "mi_class": _bits(
-        "mi_ray.metrics.information:mi_class", ("mi_class_bits",), needs_labels=True, title="same-class MI",
-        meaning="MI between the features of two images of one class",
+    "r2": Measure(
+        "mi_ray.metrics.regression:r2", ("r2",), needs_labels=True, label_kinds=("measurement",),
+        direction="higher", cost="medium", title="R²", meaning="A ridge probe's R², for a measurement",
+    ),
+    "mean_average_precision": _accuracy(
+        "mi_ray.metrics.regression:mean_average_precision", ("mean_average_precision",), label_kinds=("multi",),
+        title="mean average precision", meaning="Of one linear probe for each of several yes/no labels",
+    ),
+    "mi_label": _bits(
+        "mi_ray.metrics.information:mi_label", ("mi_label_bits",), needs_labels=True, label_kinds=_READABLE,
+        title="label MI", meaning="I(features; label): the best lower bound that the reader finds",
+        brings=("mi_label_linear",),
         details={
-            "mi_class_network_bits": "From the paper's network critic alone, which owes nothing to the probe",
+            "mi_label_rise_bits": "What it gained from the second half of the training rows",
+            "mi_label_rising": "Whether that is over 0.1 bit, and beyond noise: the bound is then loose",
+            "mi_label_reader": "The reader with the most weight: `probe`, `mlp`, `mixture` or `constant`",
+        },
+    ),
+    "mi_label_linear": _bits(
+        "mi_ray.metrics.information:mi_label_linear", ("mi_label_linear_bits",), needs_labels=True,
+        label_kinds=_READABLE, cost="medium", title="linear label MI", meaning="The same, with linear readers only",
+    ),
+    "mi_class": _bits(
+        "mi_ray.metrics.information:mi_class", ("mi_class_bits",), needs_labels=True, version=2,
+        title="same-class MI", meaning="MI between the features of two images of one class, from the same reader",
+        brings=("mi_label", "mi_label_linear"),
+        details={
+            "mi_class_network_bits": "From the paper's batch-limited critic, which owes nothing to the reader",
             "label_entropy_bits": "Of the test labels: the truth if the classes separate, else an upper bound",
         },
     ),
@@ -128,6 +154,10 @@ class MeasureConfig(Section):
     )
     train_images: int = Field(200_000, ge=8, description="Most training images whose features are computed.")
     neighbours: int = Field(20, ge=1, description="k of the k-NN accuracy.")
+    knn_weighting: Literal["similarity", "uniform"] = Field(
+        "similarity", description="A neighbour's vote counts exp(cosine / `knn_temperature`), or 1."
+    )
+    knn_temperature: float = Field(0.07, gt=0, description="DINO's is 0.07, and lightly's 0.1.")
     shots: int = Field(5, ge=1, description="Labelled images per class for the low-shot probe.")
     augment: AugmentConfig = Field(
         AugmentConfig(), description="The views that the measures see, whatever training saw."
@@ -146,7 +176,17 @@ class MeasureConfig(Section):
 
     @property
     def chosen(self) -> dict[str, Measure]:
-        return {name: measure for name, measure in MEASURES.items() if self.only is None or name in self.only}
+        asked = {
+            one
+            for name in (MEASURES if self.only is None else self.only)
+            for one in (name, *MEASURES[name].brings)
+        }
+        return {name: measure for name, measure in MEASURES.items() if name in asked}
+
+    def versions(self) -> dict[str, int]:
+        """A measure that is only brought along makes no stored trial run again, until it is corrected."""
+        asked = MEASURES if self.only is None else self.only
+        return {name: each.version for name, each in self.chosen.items() if name in asked or each.version > 1}
 
     def describe(self, column: str) -> Measure | None:
         """Imports the custom metrics, unless the column is a built-in one."""

@@ -96,6 +96,17 @@ def strata(labels: np.ndarray) -> np.ndarray:
     return np.where(known, codes, -1)
 
 
+def thinned_rows(rows: int, most: int, labels: np.ndarray | None = None) -> np.ndarray:
+    """At most so many of the rows, with the labels' mix. Unlabelled rows are the first to go."""
+    if rows <= most:
+        return np.arange(rows)
+    codes = np.zeros(rows, np.int64) if labels is None else strata(labels)
+    known = np.flatnonzero(codes >= 0)
+    if len(known) <= most:
+        return np.r_[known, np.flatnonzero(codes < 0)[: most - len(known)]]
+    return known[stratified_split(codes[known], len(known), (most, len(known) - most), seed=0)[0]]
+
+
 def split_rows(
     tasks: Sequence[np.ndarray],
     n: int,

@@ -20,8 +20,9 @@ from mi_ray.data.readers.own_images import from_dataset
 from mi_ray.data.sizing import sized_for
 from mi_ray.errors import DivergedError, InputError
 from mi_ray.evaluation.given_encoders import GivenEncoder, given_encoder, split_prefix
-from mi_ray.metrics.measuring import OnProgress, measure_encoder
-from mi_ray.runtime import Runtime, seeded
+from mi_ray.metrics.extraction import OnProgress
+from mi_ray.metrics.measuring import measure_encoder
+from mi_ray.runtime import Runtime, runtime_for, seeded
 from mi_ray.text import for_json
 
 logger = logging.getLogger("mi_ray")
@@ -64,16 +65,6 @@ class Evaluation:
     result: dict[str, Any]
     images: ImageSet
     correct: dict[str, np.ndarray]  # task -> the probe's hit on each test image
-
-
-def runtime_for(device: str | torch.device | None) -> Runtime:
-    try:
-        runtime = Runtime.detect(device)
-        torch.zeros(1, device=runtime.device)
-    except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).split("\n")[0]
-        raise InputError(f"The device {str(device)!r} cannot be used: {cause}. Try cpu.") from None
-    return runtime
 
 
 def configure(candidate: GivenEncoder, images: Images, settings: Mapping[str, Any]) -> EncoderTrial:
@@ -119,9 +110,7 @@ def run_evaluation(
             raise InputError(f"{candidate.name}: {error}") from None
     for warning in measurement.warnings:
         logger.warning(warning)
-    result = measurement.rows[0] | {
-        "n_images": data.n_images,
-        "tasks": {row["task"]: row for row in measurement.rows if row["task"] is not None},
+    result = measurement.summary(data.n_images) | {
         "encoder": {"name": candidate.name, **encoder.info},
         "data": {
             "source": data.source,

@@ -2,4 +2,6 @@
 
 from lazy_loader import attach
 
-__getattr__, __dir__, __all__ = attach(__name__, submod_attrs={"same_class": ["class_mi"]})
+__getattr__, __dir__, __all__ = attach(
+    __name__, submod_attrs={"embeddings": ["measure"], "same_class": ["class_mi"]}
+)

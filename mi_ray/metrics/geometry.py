@@ -36,11 +36,21 @@ def uniformity(features: Features) -> dict[str, float]:
 def tolerance(features: Features, task: str) -> dict[str, float]:
     """The mean cosine of two different images, given that they share a class."""
     unit, classes = features.unit_test.double(), features.targets(task, "test")
-    counts = classes.bincount()
-    if not (pairs := int((counts * (counts - 1)).sum())):
-        raise InputError("Tolerance needs a class with two test images.")
-    sums = unit.new_zeros(len(counts), unit.shape[1]).index_add_(0, classes, unit)
-    return {"tolerance": float(sums.square().sum() - unit.square().sum()) / pairs}
+
+    def summed_within(codes: Tensor) -> tuple[float, int]:
+        """The cosines of all pairs that share a code, each row with itself too, and how many they are."""
+        _, codes, counts = codes.unique(return_inverse=True, return_counts=True)
+        sums = unit.new_zeros(len(counts), unit.shape[1]).index_add_(0, codes, unit)
+        return float(sums.square_().sum()), int(counts.square().sum())
+
+    groups = torch.arange(len(unit)) if features.groups is None else torch.from_numpy(features.groups["test"])
+    total, pairs = summed_within(classes)
+    own, own_pairs = summed_within(groups.to(classes.device) * features.n_classes(task) + classes)
+    if pairs == own_pairs:
+        raise InputError(
+            "Tolerance needs a class with two test images, of different groups if there are any."
+        )
+    return {"tolerance": (total - own) / (pairs - own_pairs)}
 
 
 def _u_centred_gram(rows: Tensor) -> Tensor:
@@ -65,10 +75,11 @@ def minibatch_cka(first: Tensor, second: Tensor) -> float:
 
 def linear_cka(features: Features, task: str) -> dict[str, float]:
     """CKA between the features of same-class pairs. No image is in two pairs, which would inflate it."""
-    rows = features.clean["test"].double()
+    apart = features.apart(task, "test")
+    rows = features.clean["test"][apart].double()
     rows = rows - rows.mean(0)
     rows = (rows / rows.abs().max().clamp(min=1e-300)).float()
-    classes = features.targets(task, "test")
+    classes = features.targets(task, "test")[apart]
     with seeded(rows.device, features.seed, "cka"):
         shuffled = torch.randperm(len(rows), device=rows.device)
         order = shuffled[classes[shuffled].argsort(stable=True)]

@@ -3,19 +3,29 @@
 import torch
 from torch import Tensor
 
+from mi_ray.config.measures import MeasureConfig
 from mi_ray.metrics.features import Features, unit_length
 
-TEMPERATURE = 0.07
+TEMPERATURE = MeasureConfig().knn_temperature
 BLOCK = 2**23  # similarities held at a time
 
 
 def _nearest(features: Features) -> tuple[Tensor, Tensor]:
-    """Each test image's vote weights and training neighbours, (test images, k)."""
+    """Each test image's vote weights and training neighbours, (test images, k). None is of its own group."""
     train = unit_length(features.clean["train"])
     count = min(features.config.neighbours, len(train))
-    found = [(part @ train.T).topk(count) for part in features.unit_test.split(max(1, BLOCK // len(train)))]
-    similarity = torch.cat([block.values for block in found])
-    return ((similarity - 1) / TEMPERATURE).exp(), torch.cat([block.indices for block in found])
+    found, block = [], max(1, BLOCK // len(train))
+    for start in range(0, len(features.unit_test), block):
+        similarity = features.unit_test[start : start + block] @ train.T
+        if features.groups is not None:
+            own_group = features.groups["test"][start : start + block, None] == features.groups["train"]
+            similarity[torch.from_numpy(own_group)] = -torch.inf
+        found.append(similarity.topk(count))
+    similarity, settings = torch.cat([block.values for block in found]), features.config
+    weights = ((similarity - similarity[:, :1]) / settings.knn_temperature).exp().nan_to_num(0.0)
+    if settings.knn_weighting == "uniform":
+        weights = similarity.isfinite().float()
+    return weights, torch.cat([block.indices for block in found])
 
 
 def knn_accuracy(features: Features, task: str) -> dict[str, float]:

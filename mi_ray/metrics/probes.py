@@ -4,21 +4,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mi_ray.intervals import wilson
-from mi_ray.metrics.features import CHUNK, Features
-from mi_ray.metrics.logistic import PrincipalAxes, fit_logistic, fit_on_validation
+from mi_ray.intervals import share_interval
+from mi_ray.metrics.features import Features
+from mi_ray.mi.labels.linear import probe_path
+from mi_ray.mi.labels.logistic import CHUNK, PrincipalAxes, fit_logistic, most_accurate
 
 LOW_SHOT_DRAWS = 5
 
 
-def _axes(features: Features) -> PrincipalAxes:
-    return PrincipalAxes.of(features.standard)
-
-
 def fitted_probe(features: Features, task: str) -> tuple[PrincipalAxes, Tensor]:
-    """Ask for it through `features.shared`: same-class MI uses it too."""
-    axes, targets = features.shared(_axes), (features.targets(task, split) for split in ("train", "val"))
-    return axes, fit_on_validation(axes, next(targets), next(targets), features.n_classes(task))
+    fold = features.reading.fold
+    return fold.axes, most_accurate(fold.shared(probe_path, task))
 
 
 def _hits(rows: Tensor, weights: Tensor, targets: Tensor) -> Tensor:
@@ -26,7 +22,7 @@ def _hits(rows: Tensor, weights: Tensor, targets: Tensor) -> Tensor:
 
 
 def probe_accuracy(features: Features, task: str) -> dict[str, float]:
-    axes, weights = features.shared(fitted_probe, task)
+    axes, weights = fitted_probe(features, task)
     hits, on_validation = (
         _hits(axes.rows[split], weights, features.targets(task, split)).cpu().numpy()
         for split in ("test", "val")
@@ -34,7 +30,7 @@ def probe_accuracy(features: Features, task: str) -> dict[str, float]:
     features.correct[task] = hits
     labels = features.labels[task]["test"]
     present = np.bincount(labels) > 0
-    low, high = wilson(float(hits.mean()), len(hits))
+    low, high = share_interval(hits, features.groups_in("test"))
     return {
         "accuracy": float(hits.mean()),
         "accuracy_low": low,

@@ -2,64 +2,46 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from mi_ray.config.measures import CriticConfig
+from mi_ray.config.measures import CriticConfig, MeasureConfig
 from mi_ray.config.resolve import resolve_config
 from mi_ray.data.imageset import SPLITS
-from mi_ray.data.splits import stratified_split
 from mi_ray.errors import InputError
-from mi_ray.metrics.features import Features, standardiser
-from mi_ray.metrics.probes import fitted_probe
-from mi_ray.mi.ceilings import entropy_bits
-from mi_ray.mi.paired import SHARPNESS, Critic, paired_mi
+from mi_ray.metrics.arrays import features_of_arrays
+from mi_ray.metrics.features import Features
+from mi_ray.mi.labels.bits import same_class_information
+from mi_ray.mi.paired import paired_mi
 from mi_ray.mi.pairs import ClassPairs
 from mi_ray.mi.prepare import rows_without_copies
 from mi_ray.mi.result import MIEstimate
+from mi_ray.runtime import own_torch_state
 from mi_ray.tables.values import as_labels, as_matrix, check_same_rows
 
-SMALLEST_CLASS = 6  # one pair in each split
-_FRACTIONS = (0.6, 0.15, 0.25)
-DOUBT = 0.002  # mixed into the probe's chances, so that one confident mistake costs a bounded amount
+SMALLEST_CLASS = 6  # a smaller one is hardly learned, and hardly ever has two held-out items to pair
 
 
-def _probe_critics(features: Features, task: str) -> list[Critic]:
-    """The ideal critic is log Σ p(c|x) p(c|y) / p(c); these take p(c|·) from the linear probe.
-
-    A network trained on pairs alone can miss a class that lies along directions of little variance: it
-    read 0 bits where the probe was right on 84% of four classes.
-    """
-    axes, weights = features.shared(fitted_probe, task)
-    counts = features.targets(task, "train").bincount(minlength=len(weights)).clamp(min=1)
-    prior = counts / counts.sum()
-
-    def embed(sharpness: float, split: str) -> Tensor:
-        logits = sharpness * (axes.rows[split] @ weights.T - prior.log()) + prior.log()
-        return torch.lerp(logits.softmax(1), prior, DOUBT) / prior.sqrt()
-
-    return [Critic("probe", partial(embed, factor), lambda x: (x @ x.T).log_()) for factor in SHARPNESS]
+def network_class_mi(features: Features, task: str) -> MIEstimate | None:
+    """From Lee's (2023) critic, a network trained on batches of pairs. None if a split has too few pairs."""
+    splits = {}
+    for name in SPLITS:
+        rows = slice(None) if features.groups is None else features.apart(task, name)
+        splits[name] = ClassPairs(features.standard[name][rows], features.labels[task][name][rows])
+        if np.count_nonzero(splits[name].counts) < 2:
+            return None
+    return paired_mi(splits, features.critic, features.seed)
 
 
 def class_mi_of_task(features: Features, task: str) -> MIEstimate:
-    labels = features.labels[task]
-    splits = {name: ClassPairs(features.standard[name], labels[name]) for name in SPLITS}
-    for name, pairs in splits.items():
-        if np.count_nonzero(pairs.counts) < 2:
-            raise InputError(
-                f"Same-class MI needs two classes with two or more items each in the {name} split. Add items."
-            )
-    test = splits["test"]
-    estimate = paired_mi(splits, features.critic, features.seed, _probe_critics(features, task))
-    warnings = list(estimate.warnings)
-    if lone := len(labels["test"]) - test.n_items:
-        warnings.append(f"{lone} held-out items are alone in their class, too few to pair, and are left out.")
-    details = estimate.details | {"label_entropy_bits": entropy_bits(test.counts)}
-    return replace(estimate, warnings=warnings, details=details)
+    """From the label reader. Its `details` hold the network critic's figures, where that has pairs enough."""
+    estimate = same_class_information(features.reading.chances(task))
+    network = network_class_mi(features, task)
+    details = dict.fromkeys(("network_bits", "critic_train_bits")) if network is None else network.details
+    for part in ("low_bits", "high_bits", "ceiling_bits"):
+        details[f"network_{part}"] = getattr(network, part, None)
+    return replace(estimate, details=details | estimate.details)
 
 
 def class_mi(
@@ -77,7 +59,7 @@ def class_mi(
         steps: Most steps of that critic.
 
     Returns:
-        An `MIEstimate`.
+        An `MIEstimate`. Its `details` hold `network_bits`, from the paper's own critic.
 
     Example:
         >>> labels = np.arange(400) % 4
@@ -106,13 +88,11 @@ def class_mi_of_items(
             f"Same-class MI needs two classes of at least {SMALLEST_CLASS} rows each, and these labels "
             f"have {large}. Add rows, or merge classes that are too small to pair."
         )
-    rows = dict(zip(SPLITS, stratified_split(codes, len(codes), _FRACTIONS, seed, at_least=2), strict=True))
-    standardise = standardiser(torch.from_numpy(matrix[rows["train"]]))  # before float32 can lose digits
-    parts = {name: standardise(torch.from_numpy(matrix[chosen])) for name, chosen in rows.items()}
-    classes = {"label": {name: codes[chosen] for name, chosen in rows.items()}}
-    estimate = class_mi_of_task(Features(parts, classes, critic=config, seed=seed), "label")
+    features = features_of_arrays(matrix, {"label": codes}, MeasureConfig(), config, seed)[0]
+    with own_torch_state(seed):
+        estimate = class_mi_of_task(features, "label")
     if small := [names[code] for code, count in enumerate(np.bincount(codes)) if count < SMALLEST_CLASS]:
         listing = ", ".join(map(repr, small[:5])) + (f" and {len(small) - 5} more" if len(small) > 5 else "")
-        message = f"Left out classes too small to pair (under {SMALLEST_CLASS} rows): {listing}."
+        message = f"Classes too small to pair (under {SMALLEST_CLASS} rows) are mostly missed: {listing}."
         estimate = replace(estimate, warnings=[*estimate.warnings, message])
     return estimate

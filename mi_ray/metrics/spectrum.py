@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from mi_ray.errors import InputError
-from mi_ray.metrics.features import CHUNK, Features
+from mi_ray.metrics.features import Features
+from mi_ray.mi.labels.logistic import CHUNK
 
 LIDAR_RIDGE = 1e-4  # of the mean variance
 COLLAPSED_SPREAD = 1e-3

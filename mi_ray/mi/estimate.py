@@ -2,13 +2,10 @@
 
 import logging
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from mi_ray.config.estimator_names import ESTIMATOR_NAMES
 from mi_ray.errors import InputError, unknown
@@ -16,9 +13,12 @@ from mi_ray.mi import named
 from mi_ray.mi.auto.estimator import estimate_auto
 from mi_ray.mi.auto.variable import Variable
 from mi_ray.mi.bounds import BOUNDS
+from mi_ray.mi.ceilings import entropy_bits
 from mi_ray.mi.critics import CRITICS
+from mi_ray.mi.labels.estimator import estimate_labels
 from mi_ray.mi.prepare import PreparedPairs, prepare
 from mi_ray.mi.result import MIEstimate
+from mi_ray.runtime import own_torch_state
 
 logger = logging.getLogger("mi_ray")
 
@@ -75,11 +75,14 @@ def check_options(estimator: str, critic: str | None, seed: int) -> None:
 
 
 def estimate_pairs(pairs: PreparedPairs, estimator: str, critic: str | None, seed: int) -> MIEstimate:
-    with _own_torch_state(int(seed)):
+    with own_torch_state(int(seed)):
         result = _estimate(pairs, estimator, critic or "separable", int(seed))
     details, warnings = {"rows": len(pairs.x.symbols), **result.details}, [*pairs.warnings, *result.warnings]
     if pairs.labels is not None:
-        details |= {"classes": pairs.y.n_symbols, "label_entropy_bits": pairs.y.entropy / math.log(2)}
+        details |= {
+            "classes": pairs.y.n_symbols,
+            "label_entropy_bits": entropy_bits(np.bincount(pairs.y.symbols)),
+        }
         if small := int((np.bincount(pairs.y.symbols) < 5).sum()):
             warnings.append(
                 f"Classes with fewer than 5 rows ({small} of {pairs.y.n_symbols}) are too small to learn and "
@@ -92,27 +95,12 @@ def estimate_pairs(pairs: PreparedPairs, estimator: str, critic: str | None, see
     return replace(result, warnings=warnings)
 
 
-@contextmanager
-def _own_torch_state(seed: int) -> Iterator[None]:
-    """The same numbers under any caller's seed, `inference_mode`, autocast or default type."""
-    dtype = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float32)
-    try:
-        with (
-            torch.random.fork_rng(devices=[]),
-            torch.inference_mode(False),
-            torch.autocast("cpu", enabled=False),
-        ):
-            torch.default_generator.manual_seed(seed)
-            yield
-    finally:
-        torch.set_default_dtype(dtype)
-
-
 def _estimate(pairs: PreparedPairs, estimator: str, critic: str, seed: int) -> MIEstimate:
     x, y = pairs.x, pairs.y
+    if estimator == "auto" and pairs.labels is not None:
+        return estimate_labels(x.features("levels") if x.is_discrete else x.numbers(), y.symbols, seed)
     if estimator == "auto":
-        return estimate_auto(x, y, y_is_labels=pairs.labels is not None, seed=seed)
+        return estimate_auto(x, y, y_is_labels=False, seed=seed)
     if estimator in BOUNDS:
         return named.estimate_with_bound(x.features("scaled"), y.features("scaled"), estimator, critic, seed)
     if estimator == "ksg":  # too slow for a jackknife

@@ -16,6 +16,7 @@ from mi_ray.mi.pairs import Pairs
 from mi_ray.mi.result import MIEstimate
 from mi_ray.models.heads import projection_head
 from mi_ray.runtime import seeded
+from mi_ray.training.schedule import rate_share
 
 BITS = 1 / math.log(2)
 SHARPNESS = (0.3, 0.6, 1.0, 1.6)  # multiples of the fitted scores, tried on validation rows
@@ -90,7 +91,7 @@ def _fit_network(
         ]
 
     def objective(step: int) -> tuple[Tensor, Tensor]:
-        optimizer.param_groups[0]["lr"] = config.lr * min((step + 1) / 10, 1 - step / steps)
+        optimizer.param_groups[0]["lr"] = config.lr * rate_share(step, steps, rise=10)
         bits = training_bits(network, train, config)
         return bits, bits
 

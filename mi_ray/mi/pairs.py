@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from mi_ray.data.batches import SameClassPairs
+from mi_ray.intervals import error_of_mean
 from mi_ray.mi.ceilings import batch_limit_bits, class_ceiling_bits
 
 
@@ -66,7 +67,8 @@ class ClassPairs:
 class ViewPairs:
     """Two different stored views of one image. A batch holds each image at most once."""
 
-    def __init__(self, views: Tensor) -> None:
+    def __init__(self, views: Tensor, sources: np.ndarray | None = None) -> None:
+        self._sources = sources  # each image's patient, slide or video
         self.n_items, self._views, _ = views.shape
         self.features = views.flatten(0, 1)
         self.groups = torch.arange(len(self.features), device=views.device) // self._views
@@ -81,5 +83,5 @@ class ViewPairs:
         return batch_limit_bits(min(count, self.n_items))
 
     def standard_error(self, rows: np.ndarray, scores: np.ndarray) -> float:
-        _, own = _means(rows[0] // self._views, scores)
-        return float(own.std(ddof=1) / math.sqrt(len(own)))
+        images, own = _means(rows[0] // self._views, scores)
+        return error_of_mean(own, None if self._sources is None else self._sources[images])[0]

@@ -12,10 +12,10 @@ from mi_ray.config.measures import MEASURES, CriticConfig, MeasureConfig
 from mi_ray.intervals import wilson
 from mi_ray.metrics import geometry, spectrum
 from mi_ray.metrics.features import Features
-from mi_ray.metrics.logistic import PrincipalAxes, fit_logistic
 from mi_ray.metrics.measuring import measure_features
 from mi_ray.metrics.neighbours import knn_accuracy
 from mi_ray.metrics.probes import probe_accuracy
+from mi_ray.mi.labels.logistic import PrincipalAxes, fit_logistic
 
 SIZES = {"train": 300, "val": 100, "test": 120}
 
@@ -126,7 +126,7 @@ def test_collapse_is_flagged_and_breaks_no_measure(change, collapsed):
 @pytest.mark.parametrize("scale", [1e8, 1e-6])
 def test_no_measure_depends_on_scale(scale):
     (plain,), (scaled,) = measure_features(make()), measure_features(make(lambda rows: rows * scale))
-    for name in (column for measure in MEASURES.values() for column in measure.columns):
+    for name in (column for one in MEASURES.values() if "class" in one.label_kinds for column in one.columns):
         assert scaled[name] == pytest.approx(plain[name], rel=0.01, abs=0.01), name
 
 

@@ -43,7 +43,7 @@ def test_shuffled_labels_read_zero():
 
 def test_noise_reads_zero_though_the_paper_s_training_average_does_not():
     rng = np.random.default_rng(0)
-    estimate = class_mi(rng.normal(size=(1000, 256)), rng.integers(10, size=1000), **QUICK)
+    estimate = class_mi(rng.normal(size=(1000, 256)), rng.integers(10, size=1000), batch_size=64, steps=120)
     assert abs(estimate.mi_bits) < 0.05 and estimate.details["critic_train_bits"] > 1
 
 

@@ -50,7 +50,7 @@ def test_a_new_candidate_is_one_line_in_the_table(no_networks):
         yield Proposal("stripes", lambda fold: critic)
 
     search.CANDIDATES.append(search.CriticCandidate(propose))
-    result = estimate_mi(x, labels=parity)
+    result = estimate_mi(x, parity)
     assert list(result.details["critics"]) == ["stripes"]
     assert result.mi_bits == pytest.approx(1, abs=0.02)
 

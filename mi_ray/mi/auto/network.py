@@ -14,6 +14,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from mi_ray.mi.fitting import fit_critic
 from mi_ray.runtime import without_denormals
+from mi_ray.training.schedule import rate_share
 
 Model = TypeVar("Model", bound=nn.Module)
 _RESOLUTION = 0.004  # nats; smaller gains are not worth the steps
@@ -91,7 +92,7 @@ def train(
     ]
     optimizer = torch.optim.AdamW(groups, lr=schedule.rate, betas=(0.9, 0.98), fused=True)
     rates = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: min((step + 1) / 20, 1, 2.02 - 2 * step / steps)
+        optimizer, lambda step: rate_share(step, steps, rise=20, hold=0.5, end=1.01)
     )
     every = int(np.clip(3 * len(rows) // schedule.batch, 10, steps // 12))
     with _one_thread(), without_denormals():

@@ -16,6 +16,7 @@ View = Literal["ranks", "scaled", "levels"]
 MAX_ONE_HOT = 1024  # features a variable, beyond those of its text columns
 MAX_ONE_HOT_CELLS = 10**8
 MAX_COMPONENTS = 512
+_FEW_COLUMNS = 16
 _WIDE = 256  # more columns than this are kept in float32
 
 
@@ -81,6 +82,11 @@ class Variable:
     def has_levels(self) -> bool:
         """Whether the "levels" view differs from the "ranks" view."""
         return any(codes.max() > 1 and not self.unordered[index] for index, codes in self.levels.items())
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether every column takes only a few values."""
+        return len(self.levels) == len(self.columns) and len(self.columns) <= _FEW_COLUMNS
 
     @cached_property
     def entropy(self) -> float:

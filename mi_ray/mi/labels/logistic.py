@@ -1,11 +1,12 @@
 """Multinomial logistic regression, with its penalty chosen on validation rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from mi_ray.metrics.features import CHUNK
+CHUNK = 8192  # rows held in float64 at a time
 
 # scikit-learn's C, from the strongest penalty to the weakest; each fit starts from the last.
 INVERSE_PENALTIES = (0.001, 0.01, 0.1, 1.0, 10.0)
@@ -21,6 +22,11 @@ class PrincipalAxes:
 
     rows: dict[str, Tensor]
     variances: Tensor
+
+    @cached_property
+    def by_variance(self) -> Tensor:
+        """The axes' places, the largest variance first, without the column of ones."""
+        return self.variances[:-1].argsort(descending=True)
 
     @classmethod
     def of(cls, splits: dict[str, Tensor]) -> "PrincipalAxes":
@@ -71,17 +77,31 @@ def fit_logistic(axes: PrincipalAxes, targets: Tensor, start: Tensor, inverse_pe
     return scaled * scale
 
 
-def fit_on_validation(axes: PrincipalAxes, train: Tensor, val: Tensor, classes: int) -> Tensor:
-    """The weights with the best validation accuracy; of equals, those with the lowest log loss."""
-    weights = axes.variances.new_zeros(classes, len(axes.variances))
-    best, best_weights = (-1.0, 0.0), weights
+@dataclass(frozen=True)
+class LogisticFit:
+    inverse_penalty: float
+    weights: Tensor
+    score: tuple[float, float]  # on validation rows: the accuracy, and minus the log loss
+
+
+def penalty_path(axes: PrincipalAxes, train: Tensor, val: Tensor, classes: int) -> list[LogisticFit]:
+    weights, path = axes.variances.new_zeros(classes, len(axes.variances)), list[LogisticFit]()
     for inverse_penalty in INVERSE_PENALTIES:
         weights = fit_logistic(axes, train, weights, inverse_penalty)
         logits = axes.rows["val"] @ weights.T
         loss = float(torch.nn.functional.cross_entropy(logits, val))
         score = (float((logits.argmax(1) == val).double().mean()), -loss)
-        if score > best:
-            best, best_weights = score, weights
-        elif score[0] < best[0] - 0.01 and score[1] < best[1]:
+        path.append(LogisticFit(inverse_penalty, weights, score))
+        best = max(fit.score for fit in path)
+        if score[0] < best[0] - 0.01 and score[1] < best[1]:
             break  # past the peak: weaker penalties only overfit more
-    return best_weights
+    return path
+
+
+def most_accurate(path: list[LogisticFit]) -> Tensor:
+    """The weights with the best validation accuracy; of equals, those with the lowest log loss."""
+    return max(path, key=lambda fit: fit.score).weights
+
+
+def fit_on_validation(axes: PrincipalAxes, train: Tensor, val: Tensor, classes: int) -> Tensor:
+    return most_accurate(penalty_path(axes, train, val, classes))

@@ -1,0 +1,69 @@
+"""Other forms of a fold's columns. Each is None where the columns give no reason for it, and then costs nothing."""
+
+import math
+
+import torch
+from scipy.special import chdtri
+
+from mi_ray.mi.labels.fold import LabelFold, standardiser
+from mi_ray.mi.labels.linear import cluster_means
+
+SAMPLE_ROWS, SCREENING_BINS = 20_000, 8
+SPARSE_SHARE = (
+    0.25  # if more of the columns than this differ between classes, screening has too little to gain
+)
+HEAVY_KURTOSIS, HEAVY_SHARE, TIED_SHARE = 10.0, 0.3, 0.1
+KNOTS = 33
+
+
+def _stride(fold: LabelFold) -> int:
+    return math.ceil(len(fold.rows["train"]) / SAMPLE_ROWS)
+
+
+def screened(fold: LabelFold, task: str) -> LabelFold | None:
+    """The columns whose mean or spread differs between classes. Principal axes hide that only a few matter."""
+    target, stride = fold.targets[task], _stride(fold)
+    rows, labels = fold.rows["train"][::stride], fold.labels(task, "train")[::stride]
+    labels = labels if target.edges is None else labels * SCREENING_BINS // target.classes
+    values = torch.cat([rows, rows.abs()], dim=1)
+    means, counts = cluster_means(values - values.mean(0), labels, target.classes)
+    statistic = counts @ means.square() / values.var(0, correction=0).clamp(min=1e-12)  # by chance, about χ²
+    threshold = float(chdtri(max(int(counts.count_nonzero()) - 1, 1), 0.2 / values.shape[1]))
+    columns = (statistic * fold.units("train") / len(fold.rows["train"]) > threshold).view(2, -1).any(0)
+    if not 0 < columns.float().mean() <= SPARSE_SHARE:
+        return None
+    return LabelFold(
+        {split: part[:, columns] for split, part in fold.rows.items()}, {task: target}, fold.groups, fold.seed
+    )
+
+
+def ranked(fold: LabelFold) -> LabelFold | None:
+    """Every column bent toward a normal, if many have heavy tails. Ranks do nothing for a column of ties."""
+    sample = fold.rows["train"][:: _stride(fold)]
+    squares = (sample - sample.mean(0)).square_()
+    is_heavy = squares.square().mean(0) > HEAVY_KURTOSIS * squares.mean(0).square()
+    if (is_heavy & ((sample == sample.amin(0)).float().mean(0) < TIED_SHARE)).float().mean() < HEAVY_SHARE:
+        return None
+    heights = torch.linspace(-3.2, 3.2, KNOTS, device=sample.device)
+    knots = (
+        sample.sort(0).values[(torch.special.ndtr(heights) * (len(sample) - 1)).round().long()].T.contiguous()
+    )
+
+    def bend(rows: torch.Tensor) -> torch.Tensor:
+        values = rows.T.contiguous()  # (columns, rows)
+        above = torch.searchsorted(knots, values).clamp_(1, KNOTS - 1)
+        low, high = knots.gather(1, above - 1), knots.gather(1, above)
+        return (above + ((values - low) / (high - low)).nan_to_num(0.0).clamp_(0, 1)).T
+
+    bent = {split: torch.cat([bend(part) for part in rows.split(8192)]) for split, rows in fold.rows.items()}
+    standardise = standardiser(bent["train"])
+    return LabelFold(
+        {split: standardise(rows) for split, rows in bent.items()}, fold.targets, fold.groups, fold.seed
+    )
+
+
+def views_of(fold: LabelFold, task: str, linear_only: bool) -> dict[str, LabelFold]:
+    """By the words that go before a reader's name."""
+    whole = {"": fold, "ranked ": None if linear_only else fold.shared(ranked)}
+    views = whole | {f"screened {name}": view and view.shared(screened, task) for name, view in whole.items()}
+    return {name: view for name, view in views.items() if view}
