@@ -23,6 +23,7 @@ from mi_ray.analysis.study import Study
 from mi_ray.config.catalog import built_in_reports
 from mi_ray.errors import InputError
 from mi_ray.store.folder import MANIFEST, ResultFolder
+from mi_ray.store.monitor_log import MONITORED
 from mi_ray.store.storage import Storage
 from mi_ray.tables.writing import write_csv
 
@@ -117,12 +118,45 @@ def write_report(folder: ResultFolder) -> Report:
     return _write(study, folder.storage, study.earlier(), [])
 
 
-def write_merged_report(folders: Sequence[ResultFolder], out: Storage) -> Report:
-    """One report on the trials of several folders. It changes none of them."""
-    if out.read(MANIFEST) is not None:
+def check_unclaimed(out: Storage) -> None:
+    """A report may replace an earlier one, but neither a sweep's nor a user's own files."""
+    if {MANIFEST, MONITORED} & set(out.list()):
         raise InputError(f"{out.location} is a result folder with a report of its own. Give another --out.")
     if out.read(".report-files") is None and {"results.csv", "report.html"} & set(out.list()):
         raise InputError(f"{out.location} holds a results.csv or report.html of yours. Give another --out.")
+
+
+def write_page(out: Storage, name: str, question: str, page: Page, table: pd.DataFrame) -> Report:
+    """A report that is no sweep's. Call it within the figures' style."""
+    written = set[str]()
+    out.write("results.csv", write_csv(table).encode())
+    sections = _rendered_sections(page.sections, out, written)
+    _remove_outdated(out, written)
+    _write_html(out, name=name, question=question, notices=page.notices, page=page, sections=sections)
+    summary = None if page.summary is None else page.summary.map(_shown)
+    return Report(f"{out.location}/report.html", table, summary, [*page.notices, *page.answer])
+
+
+def _rendered_sections(
+    sections: list[PageSection], storage: Storage, written: set[str]
+) -> list[dict[str, Any]]:
+    return [
+        {"title": section.title, "blocks": [_rendered(block, storage, written) for block in section.blocks]}
+        for section in sections
+        if section.blocks
+    ]
+
+
+def _write_html(storage: Storage, **parts: Any) -> None:
+    templates = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    template = templates.from_string((Path(__file__).parent / "report.html").read_text("utf-8"))
+    html = template.render({"preset": "", "description": "", "lead": [], "sentences": []} | parts)
+    storage.write("report.html", html.encode())
+
+
+def write_merged_report(folders: Sequence[ResultFolder], out: Storage) -> Report:
+    """One report on the trials of several folders. It changes none of them."""
+    check_unclaimed(out)
     study, differences = merged_study([Study.read(folder) for folder in folders])
     for difference in differences:
         logger.warning(difference)
@@ -146,19 +180,12 @@ def _write(study: Study, storage: Storage, earlier: pd.DataFrame, differences: l
         if page.findings:  # the page has its own layout for them; this stores the file
             _rendered(findings_table(page.findings), storage, written)
         lead = [_rendered(block, storage, written) for block in (effects.blocks if effects else ())]
-        rendered = [
-            {
-                "title": section.title,
-                "blocks": [_rendered(block, storage, written) for block in section.blocks],
-            }
-            for section in sections
-            if section.blocks
-        ]
+        rendered = _rendered_sections(sections, storage, written)
     _remove_outdated(storage, written)
     question, _, description = study.manifest.question.partition("\n")
     warnings = [*differences, *notices(study, earlier["trial_id"].nunique()), *page.notices]
-    templates = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    html = templates.from_string((Path(__file__).parent / "report.html").read_text("utf-8")).render(
+    _write_html(
+        storage,
         name=study.manifest.name,
         preset=study.manifest.preset,
         question=question or study.manifest.name,
@@ -169,7 +196,6 @@ def _write(study: Study, storage: Storage, earlier: pd.DataFrame, differences: l
         page=page,
         sections=rendered,
     )
-    storage.write("report.html", html.encode())
     summary = None if page.summary is None else page.summary.map(_shown)
     report = Report(f"{storage.location}/report.html", study.table, summary, [*page.notices, *page.answer])
     if effects:

@@ -17,7 +17,7 @@ __getattr__, __dir__, __all__ = attach(
         "bits": ["entropy_profile", "mask_bits"],
         "config": ["metric"],
         "errors": ["InputError"],
-        "evaluation": ["compare", "evaluate", "load_encoder"],
+        "evaluation": ["Monitor", "compare", "evaluate", "load_encoder"],
         "methods": ["Method"],
         "metrics": ["class_mi", "measure"],
         "mi": ["MIEstimate", "estimate_mi"],

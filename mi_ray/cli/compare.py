@@ -1,15 +1,13 @@
 """`mi-ray compare`: which encoder is best, and how sure that is."""
 
-from itertools import groupby
-from typing import Annotated, Any
+import textwrap
+from typing import Annotated
 
 import typer
 
-from mi_ray.cli.evaluate import Device, Settings, is_measure
+from mi_ray.cli.evaluate import Device, Settings
 from mi_ray.cli.output import print_json, print_table, print_text
 from mi_ray.text import for_json
-
-_SHOWN_ANYWAY = ("accuracy", "difference", "val_accuracy", "balanced_accuracy")
 
 
 def compare(
@@ -26,7 +24,7 @@ def compare(
     ] = None,
     data: Annotated[
         list[str] | None,
-        typer.Option(metavar="PATH", help="Labelled images. Repeatable. Default: those the trials used."),
+        typer.Option(metavar="PATH", help="Images. Repeatable. Default: those the trials used."),
     ] = None,
     architecture: Annotated[
         str | None, typer.Option(metavar="NAME", help="Of the checkpoint files, if their shapes do not tell.")
@@ -35,10 +33,16 @@ def compare(
         str | None, typer.Option(help="Which backbone to take from each file not given as FILE:PREFIX.")
     ] = None,
     top: Annotated[int, typer.Option(help="Trials taken from a result folder, by validation accuracy.")] = 5,
-    layer: Annotated[list[str] | None, typer.Option(help="Compare at this inner layer. Repeatable.")] = None,
+    layer: Annotated[
+        list[str] | None,
+        typer.Option(help="Compare at this inner layer. Repeatable. `all`: every block, in one pass."),
+    ] = None,
     assignments: Settings = None,
     device: Device = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON list.")] = False,
+    out: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Write a page, booktabs tables and PDF figures there.")
+    ] = None,
 ) -> None:
     """Rank encoders on your images, with an interval on each difference from the best."""
     from mi_ray.cli.settings import parse_set
@@ -53,44 +57,19 @@ def compare(
         layers=layer or (),
         settings=parse_set(assignments),
         device=device,
+        out=out,
     )
-    rows = for_json(table.to_dict("records"))
     if as_json:
-        return print_json(rows)
-    for _, ranking in groupby(rows, key=lambda row: (row["data"], row["task"])):
-        _print(list(ranking))
-    print_text(
-        "Differences are in points of accuracy. The intervals of a table hold together with 95%\n"
-        "confidence, so they allow for picking the best afterwards. They cover the choice of test images,\n"
-        "not the luck of a training run."
-    )
-
-
-def _print(rows: list[dict[str, Any]]) -> None:
-    best = rows[0]
-    title = f"{best['data']}, task {best['task']}" if best["task"] else "Mean over the sets"
-    print_text(f"{title}: linear probe on {best['n_test']:,} test images")
-    extra = [
-        name
-        for name, value in best.items()
-        if is_measure(name, value) and name not in _SHOWN_ANYWAY and not name.startswith("n_")
-    ]
-    lines = [
-        [
-            row["rank"],
-            f"{row['encoder']} ({row['trial']})" if row.get("trial") else row["encoder"],
-            f"{row['accuracy']:.1%}",
-            "" if row is best else f"{100 * row['difference']:+.1f}",
-            ""
-            if row is best
-            else f"{100 * row['difference_low']:+.1f} to {100 * row['difference_high']:+.1f}",
-            row["verdict"],
-            *("" if row[name] is None else f"{row[name]:.3f}" for name in extra),
-        ]
-        for row in rows
-    ]
-    print_table(["rank", "encoder", "accuracy", "difference", "interval", "verdict", *extra], lines)
-    if close := [row["encoder"] for row in rows if row["verdict"] == "cannot tell"]:
-        print_text(f"{best['encoder']} leads, but cannot be told apart from: {', '.join(close)}.\n")
+        print_json(for_json(table.to_dict("records")))
     else:
-        print_text(f"{best['encoder']} is better than every other.\n")
+        from mi_ray.analysis.comparison_words import assumptions, footnote, rankings
+
+        for line in assumptions(table):
+            print_text(line)
+        for ranking in rankings(table):
+            print_text(ranking.title)
+            print_table(list(ranking.shown.columns), ranking.shown.to_numpy().tolist())
+            print_text("\n".join(ranking.sentences) + "\n")
+        print_text(textwrap.fill(footnote(table), 100))
+    if out is not None:
+        typer.echo(f"Report: {table.attrs['report']}", err=as_json)

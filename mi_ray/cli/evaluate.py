@@ -97,7 +97,8 @@ def _print(result: dict[str, Any]) -> None:
 
 def print_measures(result: dict[str, Any], items: str) -> None:
     for task, row in (result["tasks"] or {None: result}).items():
-        about = f"{row['n_classes']} classes" if row["n_classes"] else "a measurement"
+        kind = "yes/no labels" if "mean_average_precision" in row else "classes"
+        about = f"{row['n_classes']} {kind}" if row["n_classes"] else "a measurement"
         print_text(f"\n{f'Task {task}: {about}' if task else 'No labels'}, {row['n_test']:,} test {items}")
         lines = [_line(name, row) for name, value in row.items() if is_measure(name, value)]
         print_table(["measure", "value", "95% interval", ""], lines)

@@ -70,11 +70,17 @@ def report(
         typer.Option(metavar="DIR", help=f"Default: the folder itself; for several, {MERGED}."),
     ] = None,
 ) -> None:
-    """Rebuild the tables, figures and report from the stored trials."""
+    """Rebuild the tables, figures and report from the stored trials, or draw a Monitor's folder as curves."""
     from mi_ray.store.folder import ResultFolder
+    from mi_ray.store.monitor_log import MonitorLog
     from mi_ray.store.storage import open_storage
 
-    folders = [ResultFolder(each) for each in ([folder] if isinstance(folder, str) else folder)]
+    locations = [folder] if isinstance(folder, str) else folder
+    if len(locations) == 1 and (log := MonitorLog(locations[0])).exists:
+        from mi_ray.analysis.monitor_report import write_monitor_report
+
+        return print_report(write_monitor_report(log, open_storage(out or locations[0])))
+    folders = [ResultFolder(each) for each in locations]
     for each in folders:
         each.manifest()
     from mi_ray.analysis.report import write_merged_report, write_report

@@ -140,10 +140,13 @@ def _from_column(
         values = np.array(texts, np.float64)
     elif text_cells.is_numeric(texts):
         values = text_cells.parse_numbers(texts, repr(name), set(), "")
-    elif kind == "measurement":
+    elif kind == "measurement" or (
+        kind == "auto" and classes is None and _has_stray_word(codes, texts, name)
+    ):
         word = next((text for text in texts if not text_cells.is_numeric([text, "0"])), "")
         raise InputError(
-            f"{name!r} is to be a measurement, but holds {word!r}. Give numbers, or empty cells."
+            f"{name!r} is read as a measurement, but holds {word!r}. Give numbers or empty cells, or set "
+            "data.label_kind=class."
         )
     else:  # among words, "none" or "NA" can be a class
         names = [None if text.upper() in ("", "#N/A") or _spelling(text) == "-1" else text for text in texts]
@@ -162,6 +165,18 @@ def _from_column(
         names = _named(values, classes, name)
     found = from_names([*names, None], classes or ())
     return Labels(found.numbers[codes], found.names, notes)
+
+
+def _has_stray_word(codes: np.ndarray, texts: list[str], name: str) -> bool:
+    """Whether it would be a measurement but for a few cells, such as an age of ">89"."""
+    is_number = np.array([text_cells.is_number(text) for text in texts], bool)
+    if is_number.sum() <= max(_FEW_FRACTIONS, 0.8 * len(texts)):
+        return False
+    values = text_cells.parse_numbers(
+        [text for text in texts if text_cells.is_number(text)], repr(name), set(), ""
+    )
+    counts = np.bincount(codes[codes >= 0], minlength=len(texts))[is_number]
+    return _kind_of_numbers(values, counts, name)[0] == "measurement"
 
 
 def _without_marks(values: np.ndarray, counts: np.ndarray, name: str) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -4,5 +4,10 @@ from lazy_loader import attach
 
 __getattr__, __dir__, __all__ = attach(
     __name__,
-    submod_attrs={"comparison": ["compare"], "loading": ["load_encoder"], "one_encoder": ["evaluate"]},
+    submod_attrs={
+        "comparison": ["compare"],
+        "loading": ["load_encoder"],
+        "monitor": ["Monitor"],
+        "one_encoder": ["evaluate"],
+    },
 )

@@ -2,8 +2,9 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -13,17 +14,28 @@ import torch
 from mi_ray.config.encoder_trial import EncoderTrial
 from mi_ray.config.resolve import flatten
 from mi_ray.errors import InputError
+from mi_ray.evaluation.every_block import evaluate_every_block
 from mi_ray.evaluation.given_encoders import GivenEncoder, given_encoder
-from mi_ray.evaluation.one_encoder import Evaluation, Images, configure, run_evaluation, runtime_for
+from mi_ray.evaluation.one_encoder import (
+    Evaluation,
+    Images,
+    configure,
+    measures_giving,
+    refuse_without_labels,
+    run_evaluation,
+)
+from mi_ray.evaluation.ranking import RANKED_BY, ComparedRow, best_on_validation, contest, ranked
 from mi_ray.evaluation.stored_trials import best_trials, is_result_folder
-from mi_ray.metrics.paired import differences_from_best
+from mi_ray.metrics.paired import Contest
 from mi_ray.models.build import build_encoder
 from mi_ray.models.identity import checkpoint_of
-from mi_ray.runtime import Runtime, seeded
+from mi_ray.runtime import Runtime, runtime_for, seeded
+from mi_ray.store.storage import open_storage
 
 logger = logging.getLogger("mi_ray")
 
 MEAN = "mean"  # stands in the `data` column for the mean over all sets
+EVERY_LAYER, OUTPUT = "all", "output"
 
 
 def _is_path(value: Any) -> bool:
@@ -44,15 +56,19 @@ def _given_encoders(encoders: Any, top: int, layers: Sequence[str]) -> list[Give
             if label is None and each.module is not None:
                 label = f"{each.name} {len(found) + 1}"
             found.append(each if label is None else replace(each, name=str(label)))
-    if layers:
+    if EVERY_LAYER in layers and len(layers) > 1:
+        raise InputError("--layer all measures every block. Leave out the other layers.")
+    if layers and EVERY_LAYER not in layers:
         found = [
             replace(one, name=f"{one.name} at {layer}", settings=one.settings | {"encoder.layer": layer})
             for one in found
             for layer in layers
         ]
     _refuse_repeats([each.name for each in found])
-    if len(found) < 2:
-        raise InputError(f"A comparison needs two encoders, and has {len(found)}. Add one, or use evaluate.")
+    if len(found) < (1 if EVERY_LAYER in layers else 2):
+        raise InputError(
+            f"A comparison needs two encoders, and has {len(found)}. Add one, give --layer all, or use evaluate."
+        )
     return found
 
 
@@ -88,16 +104,23 @@ def _image_sets(data: Any, given: list[GivenEncoder]) -> list[Images]:
     return sets
 
 
-def _check_inputs(given: list[GivenEncoder], sets: list[Images], configs: list[list[EncoderTrial]]) -> None:
-    """A fault in the last checkpoint or set must not wait until all the others are measured."""
-    for images, row in zip(sets, configs, strict=True):
-        data = images.open(row[0].data, given[0].preferred_input(row[0].encoder))
-        if not data.labels:
-            raise InputError(
-                f"{images.name} has no labels, and a comparison ranks by accuracy. Use evaluate."
-            )
-        if "probe" not in row[0].measure.chosen:
-            raise InputError("A comparison ranks by the probe's accuracy. Add probe to measure.only.")
+def _configs(
+    given: list[GivenEncoder], images: Images, flat: dict[str, Any], by_depth: bool
+) -> list[EncoderTrial]:
+    """Unless the user chooses: the probe that ranks each task, or without labels every measure that needs none."""
+    first = [configure(each, images, flat) for each in given][0]  # noqa: RUF015 (it checks them all)
+    data = images.open(first.data, given[0].preferred_input(first.encoder))
+    columns = [RANKED_BY[data.kind(task)] for task in first.measure.tasks_among(data.tasks)]
+    usual = {"measure.only": measures_giving([*columns, *["mi_label_bits"] * by_depth])} if columns else {}
+    configs = [configure(each, images, usual | flat) for each in given]
+    refuse_without_labels(data, configs[0])
+    if missing := [name for name in measures_giving(columns) if name not in configs[0].measure.chosen]:
+        raise InputError(f"A comparison ranks by the probe's {columns[0]}. Add {missing[0]} to measure.only.")
+    return configs
+
+
+def _check_encoders(given: list[GivenEncoder], sets: list[Images], configs: list[list[EncoderTrial]]) -> None:
+    """A fault in the last checkpoint must not wait until all the others are measured."""
     for each, config in zip(given[1:], configs[0][1:], strict=True):
         preferred = each.preferred_input(config.encoder)
         if each.module is None and (checkpoint_of(config.encoder) or config.encoder.layer):
@@ -106,15 +129,30 @@ def _check_inputs(given: list[GivenEncoder], sets: list[Images], configs: list[l
 
 
 def _evaluate_all(
-    given: list[GivenEncoder], images: Images, configs: list[EncoderTrial], runtime: Runtime
-) -> list[Evaluation]:
-    done: list[Evaluation] = []
-    for each, config in zip(given, configs, strict=True):
-        logger.info(f"Measuring {each.name} on {images.name} ({len(done) + 1} of {len(given)})")
-        done.append(run_evaluation(each, images, config, runtime))
-        first, last = done[0].images, done[-1].images
+    given: list[GivenEncoder], images: Images, configs: list[EncoderTrial], runtime: Runtime, by_depth: bool
+) -> list[tuple[ComparedRow, Evaluation]]:
+    """Each evaluation, beside the columns that say whose it is."""
+    done: list[tuple[ComparedRow, Evaluation]] = []
+    for place, (each, config) in enumerate(zip(given, configs, strict=True), start=1):
+        logger.info(f"Measuring {each.name} on {images.name} ({place} of {len(given)})")
+        who: ComparedRow = {"encoder": each.name} | ({"trial": each.trial.label} if each.trial else {})
+        if by_depth:
+            layers = evaluate_every_block(each, images, config, runtime)
+            for depth, (layer, one) in enumerate(layers.items(), start=1):
+                name = f"{each.name} at {layer}" if layer else each.name
+                done.append(
+                    (
+                        who
+                        | {"encoder": name, "network": each.name, "layer": layer or OUTPUT, "depth": depth},
+                        one,
+                    )
+                )
+        else:
+            done.append((who, run_evaluation(each, images, config, runtime)))
+        first, last = done[0][1].images, done[-1][1].images
         same_labels = all(
-            np.array_equal(first.labels[task], last.labels.get(task, ())) for task in first.labels
+            np.array_equal(first.labels[task], last.labels.get(task, ()), equal_nan=True)
+            for task in first.labels
         )
         if not same_labels or not np.array_equal(first.splits["test"], last.splits["test"]):
             raise InputError(
@@ -124,27 +162,34 @@ def _evaluate_all(
     return done
 
 
-def _ranked(hits: list[np.ndarray], rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    best, differences = differences_from_best(hits)
-    accuracies = np.mean([table.mean(1) for table in hits], axis=0)
-    for place in np.argsort(-accuracies, kind="stable"):
-        difference = differences[place]
-        yield {key: rows[place][key] for key in ("data", "task", "encoder")} | {
-            "rank": 1 + int((accuracies > accuracies[place]).sum()),
-            "accuracy": float(accuracies[place]),
-            "difference": difference.value,
-            "difference_low": difference.low,
-            "difference_high": difference.high,
-            "verdict": "best" if place == best else "worse" if difference.high < 0 else "cannot tell",
-            "n_test": sum(table.shape[1] for table in hits),
-            **rows[place],
+def _rows(name: str, task: str | None, done: list[tuple[ComparedRow, Evaluation]]) -> list[ComparedRow]:
+    rows = []
+    for who, one in done:
+        result = one.result
+        measures = result["tasks"][task] if task else one.label_free
+        about = {
+            "encoder_info": result["encoder"],
+            "warnings": [*result["warnings"], *result["data"]["notes"]],
         }
+        rows.append({"data": name, "task": task, **who, **measures, **about})
+    return rows
 
 
-def _row(name: str, task: str, each: GivenEncoder, result: dict[str, Any]) -> dict[str, Any]:
-    trial = {"trial": each.trial.label} if each.trial else {}
-    about = {"encoder_info": result["encoder"], "warnings": [*result["warnings"], *result["data"]["notes"]]}
-    return {"data": name, "encoder": each.name, **result["tasks"][task], **trial, **about}
+def _with_best_layers(rows: list[ComparedRow], column: str) -> list[ComparedRow]:
+    by_network = [list(own) for _, own in groupby(rows, key=lambda row: row["network"])]
+    best = [own[best_on_validation(own, column)] for own in by_network]
+    return [row | {"best_layer": any(row is other for other in best)} for row in rows]
+
+
+def _mean_rows(rankings: list[list[ComparedRow]], column: str) -> list[ComparedRow]:
+    rows = []
+    for same in zip(*rankings, strict=True):
+        who = {key: same[0][key] for key in ("encoder", "network", "layer", "depth") if key in same[0]}
+        validation = {f"val_{column}": float(np.mean([row[f"val_{column}"] or 0 for row in same]))}
+        rows.append(
+            {"data": MEAN, "task": None, **who, **validation, "n_test": sum(row["n_test"] for row in same)}
+        )
+    return rows
 
 
 def compare(
@@ -157,24 +202,28 @@ def compare(
     layers: Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
     device: str | torch.device | None = None,
+    out: str | os.PathLike[str] | None = None,
 ) -> pd.DataFrame:
-    """Ranks encoders by linear-probe accuracy on the same test images.
+    """Ranks encoders by a linear probe on the same test images.
 
     Args:
         encoders: A list of whatever `evaluate` takes, or a dict of them by name. A result folder stands
             for its `top` trials by validation accuracy.
-        data: One labelled set as `evaluate` takes it, or a list of them. By default, the trials' own.
+        data: One set as `evaluate` takes it, or a list of them. By default, the trials' own.
         architecture: That of the checkpoint files, if their shapes do not tell.
         prefix: Which backbone to take from each checkpoint file that is not given as `FILE:PREFIX`.
         top: How many trials to take from each result folder.
-        layers: Compare each encoder at each of these layers.
+        layers: Compare each encoder at each of these layers. `all` is every block, in one pass over the images.
         settings: As in `evaluate`. Only the probe is measured, unless `measure.only` names more.
         device: By default a GPU, if there is one.
+        out: A folder for a page, booktabs tables and PDF figures.
 
     Returns:
-        One row per set, task and encoder, best first. `difference` is its accuracy minus the best's, within
-        `difference_low` and `difference_high`; a ranking's intervals hold together with 95% confidence.
-        `verdict` is `best`, `worse` or `cannot tell`. With several sets, `data == "mean"` ranks over all.
+        One row per set, task and encoder, best first by `ranked_by`: `accuracy`, `r2` or `mean_average_precision`.
+        `difference` is its value minus the best's, within `difference_low` and `difference_high`; a ranking's
+        intervals hold together with 95% confidence. `verdict` is `best`, `worse` or `cannot tell`. With several
+        sets, `data == "mean"` ranks over all. With `layers="all"`, validation images choose the best row and each
+        `network`'s `best_layer`. Unlabelled images give the label-free measures, and no ranking.
 
     Example:
         >>> table = mi_ray.compare(["small_cnn", "small_cnn_narrow"], "photos")
@@ -183,22 +232,38 @@ def compare(
     """
     if top < 1:
         raise InputError(f"top is {top}. Take at least one trial of each result folder.")
-    flat = {"measure.only": "probe"} | flatten(settings or {})
-    given = _given_encoders(encoders, top, [layers] if isinstance(layers, str) else layers)
-    given = [each.as_checkpoint(architecture, prefix) for each in given]
-    sets, runtime = _image_sets(data, given), runtime_for(device)
-    configs = [[configure(each, images, flat) for each in given] for images in sets]
-    _check_inputs(given, sets, configs)
+    layers = [layers] if isinstance(layers, str) else layers
+    given = [each.as_checkpoint(architecture, prefix) for each in _given_encoders(encoders, top, layers)]
+    sets, runtime, by_depth = _image_sets(data, given), runtime_for(device), EVERY_LAYER in layers
+    if out is not None:  # matplotlib takes a second to import
+        from mi_ray.analysis.comparison_report import write_comparison
+        from mi_ray.analysis.report import check_unclaimed
 
-    rows: list[dict[str, Any]] = []
-    main_hits = []
+        check_unclaimed(storage := open_storage(out))
+    configs = [_configs(given, images, flatten(settings or {}), by_depth) for images in sets]
+    _check_encoders(given, sets, configs)
+
+    def ranking(contests: list[Contest], rows: list[ComparedRow], column: str) -> list[ComparedRow]:
+        return ranked(contests, _with_best_layers(rows, column) if by_depth else rows, column, by_depth)
+
+    table: list[ComparedRow] = []
+    main_tasks = []
     for images, row_of_configs in zip(sets, configs, strict=True):
-        done = _evaluate_all(given, images, row_of_configs, runtime)
-        hits = {task: np.stack([one.correct[task] for one in done]) for task in done[0].result["tasks"]}
-        for task, table in hits.items():
-            pairs = zip(given, done, strict=True)
-            rows += _ranked([table], [_row(images.name, task, who, one.result) for who, one in pairs])
-        main_hits.append(next(iter(hits.values())))
-    if len(sets) > 1:
-        rows += _ranked(main_hits, [{"data": MEAN, "task": None, "encoder": one.name} for one in given])
-    return pd.DataFrame(rows)
+        done = _evaluate_all(given, images, row_of_configs, runtime, by_depth)
+        first = done[0][1]
+        table += [] if first.result["tasks"] else _rows(images.name, None, done)
+        for place, task in enumerate(first.result["tasks"]):
+            column, rows = RANKED_BY[first.images.kind(task)], _rows(images.name, task, done)
+            if any(row.get(column) is None for row in rows):  # a warning has said why
+                table += rows
+                continue
+            scores = contest([one for _, one in done], task)
+            table += ranking([scores], rows, column)
+            main_tasks += [] if place else [(column, scores, rows)]
+    if len(sets) > 1 and len(main_tasks) == len(sets) and len({column for column, _, _ in main_tasks}) == 1:
+        (column, *_), contests, rankings = map(list, zip(*main_tasks, strict=True))
+        table += ranking(contests, _mean_rows(rankings, column), column)
+    frame = pd.DataFrame(table)
+    if out is not None:
+        frame.attrs["report"] = write_comparison(frame, storage).path
+    return frame

@@ -104,13 +104,20 @@ class GivenEncoder:
                 f"{self.name} is given {encoder.side}-pixel images in [0, 1], not normalised. If it expects "
                 "otherwise, set encoder.mean, encoder.std and encoder.input_size."
             )
+        return (
+            found
+            + self.head_warnings(encoder)
+            + (self.trial.warnings(data, fingerprint) if self.trial else [])
+        )
+
+    def head_warnings(self, encoder: Encoder) -> list[str]:
         is_own = encoder.recipe.library in ("module", "plug-in") and self.trial is None
-        if is_own and encoder.layer is None and (head := classifier_of(backbone)):
-            found.append(
-                f"{self.name} is measured after its `{head}` layer. For backbone features, replace that by "
-                "nn.Identity(), or choose a layer."
-            )
-        return found + (self.trial.warnings(data, fingerprint) if self.trial else [])
+        if not (is_own and encoder.layer is None and (head := classifier_of(encoder.backbone))):
+            return []
+        return [
+            f"{self.name} is measured after its `{head}` layer. For backbone features, replace that by "
+            "nn.Identity(), or choose a layer."
+        ]
 
 
 def _on_device(network: nn.Module, device: torch.device) -> nn.Module:

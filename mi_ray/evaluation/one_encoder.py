@@ -3,8 +3,9 @@
 import logging
 import os
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import torch
 
 from mi_ray.config.data import DataConfig
 from mi_ray.config.encoder_trial import EncoderTrial
+from mi_ray.config.measures import MEASURES
 from mi_ray.config.resolve import flatten, resolve_config
 from mi_ray.data.imageset import ImageSet
 from mi_ray.data.opening import open_images
@@ -21,13 +23,14 @@ from mi_ray.data.sizing import sized_for
 from mi_ray.errors import DivergedError, InputError
 from mi_ray.evaluation.given_encoders import GivenEncoder, given_encoder, split_prefix
 from mi_ray.metrics.extraction import OnProgress
-from mi_ray.metrics.measuring import measure_encoder
+from mi_ray.metrics.measuring import Measurement, measure_encoder
+from mi_ray.models.encoder import Encoder
 from mi_ray.runtime import Runtime, runtime_for, seeded
 from mi_ray.text import for_json
 
 logger = logging.getLogger("mi_ray")
 
-_TRAINING_SECTIONS = ("train", "augment", "negatives")
+_TRAINING_SECTIONS = ("train", "augment", "negatives", "method", "views")
 _PROGRESS_SECONDS = 10
 
 
@@ -64,7 +67,9 @@ class Images:
 class Evaluation:
     result: dict[str, Any]
     images: ImageSet
-    correct: dict[str, np.ndarray]  # task -> the probe's hit on each test image
+    correct: dict[str, np.ndarray]  # task -> the probe's hit on each labelled test image
+    predictions: dict[str, np.ndarray] = field(default_factory=dict)  # the same, for other kinds of label
+    label_free: dict[str, Any] = field(default_factory=dict)  # the measures, if there is no task
 
 
 def configure(candidate: GivenEncoder, images: Images, settings: Mapping[str, Any]) -> EncoderTrial:
@@ -74,6 +79,10 @@ def configure(candidate: GivenEncoder, images: Images, settings: Mapping[str, An
             raise InputError(
                 f"{key} has no effect: nothing is trained. Stored views follow measure.augment.*."
             )
+        if key.split(".")[0] == "transfer":
+            raise InputError(
+                f"{key} is for sweeps. Give each set of images to `compare`, or evaluate it alone."
+            )
         if key in ("encoder.name", "data.path"):
             raise InputError(f"{key} is not a setting here. Give it as the {key.split('.')[0]} argument.")
     config = resolve_config(EncoderTrial, {**images.settings, **candidate.settings_over(settings)})
@@ -81,7 +90,7 @@ def configure(candidate: GivenEncoder, images: Images, settings: Mapping[str, An
     return config
 
 
-def _progress_in_the_log() -> OnProgress:
+def progress_in_the_log() -> OnProgress:
     due = time.monotonic() + _PROGRESS_SECONDS
 
     def report(stage: str, share_done: float) -> None:
@@ -93,36 +102,88 @@ def _progress_in_the_log() -> OnProgress:
     return report
 
 
-def run_evaluation(
-    candidate: GivenEncoder, images: Images, config: EncoderTrial, runtime: Runtime
-) -> Evaluation:
-    data = images.open(config.data, candidate.preferred_input(config.encoder))
+def measures_giving(columns: Iterable[str]) -> list[str]:
+    """Their names in `measure.only`."""
+    wanted = set(columns)
+    return [name for name, measure in MEASURES.items() if wanted & set(measure.columns)]
+
+
+def refuse_without_labels(data: ImageSet, config: EncoderTrial) -> None:
+    """If every chosen measure needs labels, or a kind of label, that the images lack."""
+    kinds = {data.kind(task) for task in config.measure.tasks_among(data.tasks)}
+    possible = [
+        name
+        for name, each in MEASURES.items()
+        if each.columns and (not each.needs_labels or kinds & set(each.label_kinds))
+    ]
+    chosen = {name for name, each in config.measure.chosen.items() if each.columns}
+    if chosen and not config.measure.custom and chosen.isdisjoint(possible):
+        lack = "labels of another kind than those" if kinds else "labels, and there are none"
+        raise InputError(
+            f"measure.only={','.join(config.measure.only or ())} needs {lack} in {data.source}. "
+            f"Give such labels, or choose from: {', '.join(possible)}."
+        )
+
+
+@dataclass(frozen=True)
+class ReadyEncoder:
+    """An encoder that is frozen, beside the images at its size."""
+
+    name: str
+    encoder: Encoder
+    data: ImageSet
+    about: dict[str, Any]  # the seed and the device
+    warnings: list[str]
+    _told: set[str] = field(default_factory=set)
+
+    def evaluation(self, measurement: Measurement) -> Evaluation:
+        for warning in [warning for warning in measurement.warnings if warning not in self._told]:
+            logger.warning(warning)
+            self._told.add(warning)
+        data = self.data
+        result = measurement.summary(data.n_images) | {
+            "encoder": {"name": self.name, **self.encoder.info},
+            "data": {
+                "source": data.source,
+                "side": data.side,
+                "fingerprint": data.fingerprint,
+                "notes": data.notes,
+            },
+            **self.about,
+            "warnings": self.warnings + measurement.warnings,
+        }
+        label_free = {} if result["tasks"] else for_json(measurement.rows[0])
+        return Evaluation(for_json(result), data, measurement.correct, measurement.predictions, label_free)
+
+
+@contextmanager
+def ready_to_measure(
+    given: GivenEncoder, images: Images, config: EncoderTrial, runtime: Runtime
+) -> Iterator[ReadyEncoder]:
+    data = images.open(config.data, given.preferred_input(config.encoder))
+    refuse_without_labels(data, config)
     with (
         seeded(runtime.device, config.seed, "encoder"),
-        candidate.frozen(config.encoder, data.side, runtime.device) as encoder,
+        given.frozen(config.encoder, data.side, runtime.device) as encoder,
     ):
-        warnings = candidate.warnings(encoder, config.data, data.fingerprint)
+        warnings = given.warnings(encoder, config.data, data.fingerprint)
         for warning in warnings:
             logger.warning(warning)
         try:
-            measurement = measure_encoder(encoder, data, config, runtime, _progress_in_the_log())
+            yield ReadyEncoder(
+                given.name, encoder, data, {"seed": config.seed, **runtime.describe()}, warnings
+            )
         except DivergedError as error:
-            raise InputError(f"{candidate.name}: {error}") from None
-    for warning in measurement.warnings:
-        logger.warning(warning)
-    result = measurement.summary(data.n_images) | {
-        "encoder": {"name": candidate.name, **encoder.info},
-        "data": {
-            "source": data.source,
-            "side": data.side,
-            "fingerprint": data.fingerprint,
-            "notes": data.notes,
-        },
-        "seed": config.seed,
-        **runtime.describe(),
-        "warnings": warnings + measurement.warnings,
-    }
-    return Evaluation(for_json(result), data, measurement.correct)
+            raise InputError(f"{given.name}: {error}") from None
+
+
+def run_evaluation(
+    candidate: GivenEncoder, images: Images, config: EncoderTrial, runtime: Runtime
+) -> Evaluation:
+    with ready_to_measure(candidate, images, config, runtime) as ready:
+        return ready.evaluation(
+            measure_encoder(ready.encoder, ready.data, config, runtime, progress_in_the_log())
+        )
 
 
 def evaluate(

@@ -71,5 +71,7 @@ def test_groups_and_splits():
     assert read_split(["Train", "dev", "test"]).tolist() == ["train", "val", "test"]
     with pytest.raises(InputError, match="'holdout'"):
         read_split(["train", "holdout"])
+    with pytest.raises(InputError, match="'>89'"):
+        read_labels([*map(str, AGES), ">89"], "age")
     with pytest.raises(InputError, match="'tall'"):
         read_labels(["1", "tall"], "height", "measurement")

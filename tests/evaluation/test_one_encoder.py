@@ -130,7 +130,18 @@ def test_compare_refuses_before_it_measures(cli, digits, archive, tmp_path):
         (["--data", archive], "needs two"),
         (["small_cnn", "--data", archive], "given twice"),
         (["small_cnn_wide"], "--data PATH"),
-        (["small_cnn_wide", "--data", archive, "--data", tmp_path / "bare.npz"], "has no labels"),
+        (
+            [
+                "small_cnn_wide",
+                "--data",
+                archive,
+                "--data",
+                tmp_path / "bare.npz",
+                "--set",
+                "measure.only=probe",
+            ],
+            "needs labels",
+        ),
         ([tmp_path / "cut.pt", "--data", archive], "cut.pt is not a readable"),
     ]:
         status, _, err = cli("compare", "small_cnn", *arguments)

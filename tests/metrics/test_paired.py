@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special
 
-from mi_ray.metrics.paired import critical_value, differences_from_best, score_interval
+from mi_ray.metrics.paired import Contest, critical_value, differences, differences_from_best, score_interval
 
 
 def test_critical_values_match_the_table_of_the_studentised_range():
@@ -54,3 +54,19 @@ def test_pairing_finds_a_gap_that_separate_intervals_would_miss():
     assert best == 1
     assert differences[0].value == pytest.approx(-0.015)
     assert differences[0].high < 0
+
+
+@pytest.mark.parametrize("way", ["hits", "statistic"])
+def test_intervals_resample_groups(way):
+    """Two equally good classifiers, each right or wrong on all ten images of a group at once."""
+    rng, groups, covered = np.random.default_rng(0), np.arange(300) // 10, np.zeros(2)
+    for _ in range(150):
+        hits = (rng.random((2, 30)) < 0.7)[:, groups]
+        for place, known in enumerate((groups, None)):
+            contest = Contest.of_hits(hits, known)
+            if way == "statistic":
+                contest = Contest.of_statistic(
+                    lambda row, kept, hits=hits: hits[row, kept].mean(), 2, 300, known
+                )
+            covered[place] += all(found.high >= 0 for found in differences([contest])[1]) / 150
+    assert covered[0] >= 0.92 and covered[1] < 0.6

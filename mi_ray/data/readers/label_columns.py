@@ -154,8 +154,8 @@ def _not_a_task(name: str, cells: list[Any]) -> str | None:
         return "it holds a row number or an id"
     try:
         labels = read_labels(pd.Series(cells, dtype=object), name)
-    except InputError:
-        return "it holds no labels"
+    except InputError as error:
+        return str(error).rstrip(".")
     known = labels.numbers[labels.labelled]
     if len(np.unique(known, axis=0)) < 2:
         return "it has one value" if len(known) else "it is empty"
