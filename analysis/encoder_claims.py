@@ -1,7 +1,7 @@
 """Claims about encoders. A test must be able to fail, so each is also put to the baselines and the ceiling."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -13,7 +13,7 @@ from mi_ray.analysis.findings import Finding, Interval, by_seed, meets, paired
 SATURATED = 0.99  # probe accuracy from which a task has no room left
 BITS_HELD = "bits held"  # in place of a column: the best and the linear reader together
 
-Reference = pd.DataFrame | float
+Reference: TypeAlias = pd.DataFrame | float
 
 
 def _at_ceiling(rows: pd.DataFrame) -> set[str]:
