@@ -39,7 +39,7 @@ def without(rows: pd.DataFrame, tasks: list[str]) -> pd.DataFrame:
 def _difference(rows: pd.DataFrame, reference: Reference, column: str, scale: float) -> Interval:
     if isinstance(reference, pd.DataFrame):
         return paired(rows, reference, column, scale)
-    return by_seed(rows, scale * (rows.reindex(columns=[column])[column] - reference))
+    return by_seed(rows, scale * (rows.reindex(columns=[column])[column].astype(float) - reference))
 
 
 class EncoderClaims(Claims):

@@ -105,7 +105,11 @@ def _answer(encoders: Encoders, rows: pd.DataFrame, beyond: Finding, suffix: str
     }
     means = rows.groupby(BATCH)[[NETWORK, "accuracy"]].mean()
     bits, (small, large) = means[NETWORK], means.index[[0, -1]]
-    untestable = f" That says nothing of training. {beyond.untestable}" if beyond.untestable else ""
+    untestable = (
+        f" As a claim about training, this is not testable here. {beyond.untestable}"
+        if beyond.untestable
+        else ""
+    )
     return (
         f"An encoder trained with K={small}{suffix} {words[judge(beyond.interval, beyond.rule, beyond.margin)]} the "
         f"loss's limit: the paper's critic reads {bits[small]:.2f} bits, where log(2K−1) is "
@@ -121,11 +125,14 @@ def build(study: Study) -> Page:
     page = Page(BACKGROUND + METHOD, [], summary=encoders.summary(), notices=encoders.notices())
     blocks: list[Block] = []
     for suffix, trained in encoders.parts([BATCH]):
-        rows = encoders.main_task(trained)
+        rows = encoders.main_task(trained).astype({NETWORK: float})
         small, large = rows[BATCH].min(), rows[BATCH].max()
         smallest, largest = rows[rows[BATCH] == small], rows[rows[BATCH] == large]
         findings = _findings(claims, smallest, largest, suffix)
-        page.answer.append(_answer(encoders, rows, findings[0], suffix))
+        unpaired = f"The paper's critic has too few pairs to read{suffix}. Use more images."
+        page.answer.append(
+            _answer(encoders, rows, findings[0], suffix) if findings[0].interval.n else unpaired
+        )
         page.findings += findings
         blocks.append(_plot(encoders, rows, suffix))
     page.sections = [PageSection("Batch size", blocks), curves(encoders), all_settings(encoders)]

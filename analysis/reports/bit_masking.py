@@ -92,7 +92,7 @@ def _leads(rows: pd.DataFrame) -> pd.DataFrame:
         f"over_{other}": 100 * (bottom["accuracy"] - shifted.loc[shifted["strategy"] == other, "accuracy"])
         for other in ("top", "random", "none")
     }
-    return bottom.assign(**leads).reset_index()
+    return bottom.copy().assign(**leads).reset_index()  # the copy joins its many columns into blocks
 
 
 def _lead(claims: Claims, leads: pd.DataFrame, other: str, doubt: str) -> Finding:
@@ -223,7 +223,8 @@ def _class_section(claims: Claims, studied: pd.DataFrame) -> PageSection:
     blocks: list[Block] = [
         "Same-class MI (Lee, 2023) is the information that the codes of two images of one class share, here "
         "a lower bound on held-out images. If class information sits in the high-entropy bits, masking them "
-        "costs more of it than masking the low-entropy bits does.",
+        "costs more of it than masking the low-entropy bits does. That is judged on the bits of the label, which the "
+        "best and the linear reader must agree on.",
         Table(
             tables.by_set(rows, "mi_class_bits", 2),
             "Same-class MI in bits of what a 25% mask leaves, ± its standard deviation over trials.",

@@ -11,8 +11,10 @@ from mi_ray.bits.play import Encoded, Score, draw_groups, play
 from mi_ray.bits.theory import codeword_win_probability, win_probability
 from mi_ray.config.bit_trial import QUARTER, BitTrial
 from mi_ray.config.measures import CriticConfig
-from mi_ray.metrics.same_class import class_mi_of_items
+from mi_ray.metrics.information import mi_label, mi_label_linear
+from mi_ray.metrics.same_class import class_mi_of_task, features_of_items, small_class_warnings
 from mi_ray.mi.result import estimate_columns
+from mi_ray.runtime import own_torch_state
 from mi_ray.tables.values import as_labels, as_matrix
 
 # Streams of random numbers. They depend on the seed alone, so a seed's trials meet the same images.
@@ -75,10 +77,15 @@ def masking_rows(
 def class_mi_columns(
     codes: np.ndarray, labels: np.ndarray, entropies: np.ndarray, strategy: str, config: BitTrial
 ) -> tuple[dict[str, Any], list[str]]:
-    """The same-class MI of the bits that a 25% mask leaves, and the estimate's warnings."""
+    """The same-class MI and the label's bits in what a 25% mask leaves, and the warnings."""
     if strategy != "none":
         turns = masking_turns(entropies, strategy, np.random.default_rng([config.seed, RANDOM_MASKS]))
         codes = codes[:, turns.ravel() >= masked_count(QUARTER, config.code_length)]
     critic = CriticConfig(batch_size=config.critic.batch_size, steps=config.critic.steps)
-    estimate = class_mi_of_items(as_matrix(codes, "codes"), *as_labels(labels, "labels"), critic, config.seed)
-    return estimate_columns("mi_class", estimate), estimate.warnings
+    classes, names = as_labels(labels, "labels")
+    features = features_of_items(as_matrix(codes, "codes"), classes, critic, config.seed)
+    with own_torch_state(config.seed):
+        estimate = class_mi_of_task(features, "label")
+        held = mi_label(features, "label") | mi_label_linear(features, "label")
+    warnings = [*estimate.warnings, *small_class_warnings(classes, names)]
+    return estimate_columns("mi_class", estimate) | held, warnings

@@ -159,7 +159,8 @@ class BitTrial(BitTraining):
         return self
 
     def versions(self) -> dict[str, int]:
-        return super().versions() | {"masking": 1, "mi_class": MEASURES["mi_class"].version}
+        measures = {name: MEASURES[name].version for name in ("mi_class", "mi_label", "mi_label_linear")}
+        return super().versions() | {"masking": 1} | measures
 
     def fitted_to(self, facts: Mapping[str, DataFacts]) -> Sequence[Self]:
         # No shifted image is trained on, so all its splits can be played.

@@ -79,20 +79,28 @@ def class_mi(
     return estimate
 
 
-def class_mi_of_items(
-    matrix: np.ndarray, codes: np.ndarray, names: Sequence[Any], config: CriticConfig, seed: int
-) -> MIEstimate:
-    """For rows known to be different items, even where their features are equal. `codes` index `names`."""
+def features_of_items(matrix: np.ndarray, codes: np.ndarray, config: CriticConfig, seed: int) -> Features:
+    """With the one task `label`."""
     if (large := np.count_nonzero(np.bincount(codes) >= SMALLEST_CLASS)) < 2:
         raise InputError(
             f"Same-class MI needs two classes of at least {SMALLEST_CLASS} rows each, and these labels "
             f"have {large}. Add rows, or merge classes that are too small to pair."
         )
-    features = features_of_arrays(matrix, {"label": codes}, MeasureConfig(), config, seed)[0]
+    return features_of_arrays(matrix, {"label": codes}, MeasureConfig(), config, seed)[0]
+
+
+def small_class_warnings(codes: np.ndarray, names: Sequence[Any]) -> list[str]:
+    small = [names[code] for code, count in enumerate(np.bincount(codes)) if count < SMALLEST_CLASS]
+    listing = ", ".join(map(repr, small[:5])) + (f" and {len(small) - 5} more" if len(small) > 5 else "")
+    message = f"Classes too small to pair (under {SMALLEST_CLASS} rows) are mostly missed: {listing}."
+    return [message] if small else []
+
+
+def class_mi_of_items(
+    matrix: np.ndarray, codes: np.ndarray, names: Sequence[Any], config: CriticConfig, seed: int
+) -> MIEstimate:
+    """For rows known to be different items, even where their features are equal. `codes` index `names`."""
+    features = features_of_items(matrix, codes, config, seed)
     with own_torch_state(seed):
         estimate = class_mi_of_task(features, "label")
-    if small := [names[code] for code, count in enumerate(np.bincount(codes)) if count < SMALLEST_CLASS]:
-        listing = ", ".join(map(repr, small[:5])) + (f" and {len(small) - 5} more" if len(small) > 5 else "")
-        message = f"Classes too small to pair (under {SMALLEST_CLASS} rows) are mostly missed: {listing}."
-        estimate = replace(estimate, warnings=[*estimate.warnings, message])
-    return estimate
+    return replace(estimate, warnings=[*estimate.warnings, *small_class_warnings(codes, names)])

@@ -67,6 +67,21 @@ def test_verdicts_are_paired_by_seed_and_skip_what_is_excluded():
     assert {"masking", "entropy_percentiles", "change_against_distance"} <= set(blocks(page, Plot))
 
 
+@pytest.mark.parametrize(("best", "words"), [(0.5, "more: supported"), (0.0, "no more is present")])
+def test_class_information_is_judged_by_both_readers(best, words):
+    def with_bits(rows):
+        for row in rows:
+            gain, noise = row["strategy"] == "bottom", row["seed"] / 100 * (row["strategy"] == "top")
+            bits = {
+                "mi_label_bits": 1 + best * gain + noise,
+                "mi_label_linear_bits": 0.5 + 0.5 * gain + noise,
+            }
+            yield row | bits | {"mi_class_bits": 1.0, "mi_class_saturated": False}
+
+    page = page_of(*(with_bits(trial(seed)) for seed in range(3)))
+    assert words in page.sections[1].blocks[-1]
+
+
 def test_no_verdict_without_convergence():
     page = page_of(*(trial(seed, converged=False) for seed in range(3)))
     assert {finding.verdict for finding in page.findings} == {"cannot tell"}
