@@ -86,3 +86,12 @@ def test_bfloat16_trains_and_is_recorded():
     reference = run(config_with(**{"train.precision": "float32"})).rows[0]["train_loss"]
     assert outcome.info["precision"] == "bfloat16"
     assert outcome.rows[0]["train_loss"] != reference == pytest.approx(outcome.rows[0]["train_loss"], rel=0.2)
+
+
+def test_class_pairs_are_augmented_only_when_asked():
+    def loss(**changes):
+        config = config_with(**{"train.pairing": "class", "measure.only": "collapse"}, **changes)
+        return run(config).rows[0]["train_loss"]
+
+    weak, asked = {"augment.crop_scale": 1.0}, {"train.augment_class": True}
+    assert loss() == loss(**weak) and loss(**asked) != loss(**asked, **weak)
