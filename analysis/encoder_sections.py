@@ -100,6 +100,7 @@ def axis_effects(encoders: Encoders) -> PageSection:
     if shares := [share for share in shares if len(share)]:
         table = pd.concat(shares)
         table = table.assign(share=table["share"].map("{:.0%}".format))[["task", "source", "share", "p"]]
+        table = table.drop(columns="p") if encoders.study.looks else table  # it does not allow for the looks
         caption = (
             f"The share of the variation in {title(columns[0])} that each setting explains, beyond noise."
         )

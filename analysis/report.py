@@ -13,7 +13,7 @@ import jinja2
 import matplotlib
 import pandas as pd
 
-from mi_ray.analysis.ablation.sections import effects_lead, tuning_section
+from mi_ray.analysis.ablation.sections import EffectsLead, effects_lead, tuning_section
 from mi_ray.analysis.claims import findings_table
 from mi_ray.analysis.figures import STYLE, figure_files
 from mi_ray.analysis.merging import merged_study
@@ -63,6 +63,15 @@ def _build(study: Study) -> Page:
         )
         logger.warning(problem)
         return Page("", ["There is no answer in words."], notices=[problem])
+
+
+def _effects(study: Study) -> EffectsLead | None:
+    try:
+        return effects_lead(study)
+    except Exception as error:  # as above: the rest of the report must still be written
+        logger.debug("The effects failed.", exc_info=True)
+        logger.warning(f"The effects could not be made for these trials ({error!r}); results.csv is whole.")
+        return None
 
 
 def _file_name(name: str) -> str:
@@ -170,7 +179,7 @@ def _write(study: Study, storage: Storage, earlier: pd.DataFrame, differences: l
         storage.write("earlier_results.csv", write_csv(earlier).encode())
         written.add("earlier_results.csv")
     with matplotlib.rc_context(STYLE):
-        page, effects = _build(study), effects_lead(study)
+        page, effects = _build(study), _effects(study)
         sections: list[PageSection] = [tuning_section(study), *page.sections, *provenance_sections(study)]
         # A built-in sweep answers its own question first, unless it was made into an ablation.
         if effects and study.manifest.report != "general" and not study.is_ablation:

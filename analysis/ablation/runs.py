@@ -151,7 +151,7 @@ def _not_held(
 
 
 def _of_one_task(frame: pd.DataFrame, task: str | None) -> tuple[pd.DataFrame, str | None, list[str]]:
-    """The rows of one task, with the trials that have no rows yet."""
+    """The rows of one task. A trial that lacks it keeps its first row: on other data, that is its main task."""
     if task is not None:
         names = frame[find_column(frame, "task")]
     elif columns.is_results(frame) and "task" in frame:
@@ -168,8 +168,16 @@ def _of_one_task(frame: pd.DataFrame, task: str | None) -> tuple[pd.DataFrame, s
     chosen = task or tasks[0]
     others = [name for name in tasks if name != chosen]
     note = [f"This is the task {chosen}; --task takes another: {', '.join(others[:12])}."] * bool(others)
-    is_unrun = names.isna() & (frame["status"] != "done") if columns.is_results(frame) else False
-    return frame[(names.astype(str) == chosen) | is_unrun], chosen if others else None, note
+    wanted = names.astype(str) == chosen
+    if columns.is_results(frame):
+        lacks = ~frame["trial_id"].isin(frame["trial_id"][wanted])
+        lacks &= ~frame.duplicated([name for name in ("trial_id", "arm") if name in frame])
+        if task is not None:
+            frame = frame.assign(status=frame["status"].mask(lacks & names.notna(), "failed"))
+        elif (lacks & names.notna()).any():
+            note.append(f"Trials without the task {chosen} are read on their own main task.")
+        wanted |= lacks
+    return frame[wanted], chosen if others else None, note
 
 
 def _without_added_controls(frame: pd.DataFrame) -> pd.DataFrame:

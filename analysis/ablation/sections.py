@@ -66,6 +66,7 @@ def tuning_section(study: Study) -> PageSection:
         "seed",
         *keys,
         f"val_{metric}" if f"val_{metric}" in trials else metric,
+        *["error"] * bool(trials["error"].notna().any()),
     ]
     caption = "What each setting ran with: its best on validation images, at seeds that no comparison uses."
     return PageSection(

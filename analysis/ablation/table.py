@@ -107,7 +107,7 @@ def _lower_is_better(runs: RunTable, measure: Measure | None) -> bool:
 
 def effects_table(frame: pd.DataFrame, asked: EffectsQuestion | None = None) -> EffectsTable:
     asked, declared = asked or EffectsQuestion(), _declared(frame)
-    if asked.metric in (None, declared.get("metric")) and declared:
+    if asked.metric in (None, declared.get("metric")) and declared.get("metric") in frame:
         asked = replace(
             asked,
             metric=declared["metric"],

@@ -38,7 +38,7 @@ class EffectsWording:
         return f"{key}={name}" if not others and key != "arm" and _BARE.fullmatch(name) else name
 
     def number(self, value: float, sign: str = "+") -> str:
-        return "–" if math.isnan(value) else f"{value * self.scale:{sign}.{self.decimals}f}"
+        return "–" if math.isnan(value) else f"{value * self.scale:{sign}z.{self.decimals}f}"
 
     def amount(self, value: float, sign: str = "+") -> str:
         return f"{self.number(value, sign)} {self.unit}".rstrip()

@@ -41,7 +41,12 @@ def checked_goal(
         columns = [column for chosen in measure.chosen.values() for column in chosen.columns]
         if not measure.custom and metric not in (*columns, *TRAINING_COLUMNS):
             raise unknown(f"{section}.metric", metric, [*columns, *TRAINING_COLUMNS])
-        tasks = measure.tasks_among(list(planner.inputs.facts(config)["data"].largest_class))
+        facts = planner.inputs.facts(config)["data"]
+        tasks = measure.tasks_among(list(facts.largest_class))
+        if metric.endswith("accuracy") and (read := task or next(iter(tasks), None)) in facts.not_classes:
+            raise InputError(
+                f"{section}.metric={metric} needs classes, and {read!r} has none. Use r2 or mean_average_precision."
+            )
         is_transfer = section != "search" and str(task).partition(":")[0] in (
             getattr(config, "transfer", None) or ()
         )

@@ -17,10 +17,11 @@ from mi_ray.analysis.study import Study
 from mi_ray.config.description import SHARE
 from mi_ray.errors import InputError, unknown
 from mi_ray.planning.axes import Axis
-from mi_ray.planning.goal import checked_goal
+from mi_ray.planning.goal import Goal, checked_goal
 from mi_ray.planning.plan import Job, Planner
 from mi_ray.planning.queue import Queue
 from mi_ray.planning.space import MAX_TRIALS, Point, Space
+from mi_ray.planning.sweep_keys import DecideConfig, TuneConfig
 from mi_ray.planning.tuning import Tuning
 from mi_ray.store.folder import ResultFolder, TrialState
 from mi_ray.store.manifest import Manifest
@@ -46,6 +47,8 @@ class Rounds:
             raise InputError(
                 "`tune` and `decide` choose the seeds, so `seed` cannot be an axis. Use `seeds`."
             )
+        if isinstance(space.seeds, list) and len(set(space.seeds)) < len(space.seeds):
+            raise InputError(f"seeds={space.seeds} names a seed twice. Give each once.")
         self._points = list(replace(space, seeds=1, decide=None).points())
         if (most := len(self._points) * space.most_seeds) > MAX_TRIALS:
             raise InputError(
@@ -55,45 +58,42 @@ class Rounds:
         self._seeds = [space.first_seeds] * len(self._points)  # how many each point has so far
         self._planned: dict[tuple[int, int], list[Job]] = {}
         self._open = set(range(len(self._points)))
-        self.tuning = self._declare()
+        # A sweep with claims of its own goes by those, unless it was made into an ablation.
+        report = import_module(f"mi_ray.analysis.reports.{manifest.report}")
+        self._open_claims = None if space.is_ablation else getattr(report, "open_settings", None)
+        goal = self._declare_rule(space.decide) if space.decide else None
+        self.tuning = self._declare_tuning(space.tune, goal) if space.tune else None
         self._is_tuned = self.tuning is None
         self.jobs: list[Job] = []
         self.plan()
 
-    def _declare(self) -> Tuning | None:
-        space, manifest, decide, tune = self._space, self._manifest, self._space.decide, self._space.tune
-        if decide:
-            goal = checked_goal(
-                "decide", decide.metric, decide.task, decide.mode, self._points, self._planner
-            )
-            if goal.unit == SHARE and decide.margin >= 0.5:
-                raise InputError(f"decide.margin: {decide.metric} runs from 0 to 1, so one point is 0.01.")
-            manifest.decide = decide.model_dump(exclude={"step"}) | {
-                "mode": goal.mode,
-                "first_look": space.first_seeds,
-            }
-            try:
-                self._effects(self._study(self._comparison(self._seeds)))
-            except InputError as error:
-                advice = "It needs `ablate`, `arms` or `grid`." if len(self._points) == 1 else error
-                raise InputError(f"decide: {advice}") from None
-        if not tune:
+    def _goal(self, section: str, metric: str, task: str | None, mode: str | None) -> Goal:
+        return checked_goal(section, metric, task, mode, self._points, self._planner)
+
+    def _declare_rule(self, decide: DecideConfig) -> Goal | None:
+        rule = decide.model_dump(exclude={"step"}) | {"first_look": self._space.first_seeds}
+        if self._open_claims and self._manifest.trainable != "encoder":  # its claims name their own measures
+            self._manifest.decide = rule | {"mode": decide.mode or "max"}
             return None
-        if tune.metric or not decide:
-            goal = checked_goal(
-                "tune", tune.metric or "accuracy", tune.task, tune.mode, self._points, self._planner
-            )
+        goal = self._goal("decide", decide.metric, decide.task, decide.mode)
+        if goal.unit == SHARE and decide.margin >= 0.5:
+            raise InputError(f"decide.margin: {decide.metric} runs from 0 to 1, so one point is 0.01.")
+        self._manifest.decide = rule | {"mode": goal.mode}
+        try:
+            self._effects(self._study(self._comparison(self._seeds)))
+        except InputError as error:
+            advice = "It needs `ablate`, `arms` or `grid`." if len(self._points) == 1 else error
+            raise InputError(f"decide: {advice}") from None
+        return goal
+
+    def _declare_tuning(self, tune: TuneConfig, goal: Goal | None) -> Tuning:
+        """It goes by the `goal` of `decide`, unless it names another."""
+        if tune.metric or goal is None:
+            goal = self._goal("tune", tune.metric or "accuracy", tune.task, tune.mode)
         elif tune.task or tune.mode:
-            goal = checked_goal(
-                "tune",
-                goal.metric,
-                tune.task or goal.task,
-                tune.mode or goal.mode,
-                self._points,
-                self._planner,
-            )
-        manifest.tuning = {"metric": goal.metric, "task": goal.task, "mode": goal.mode, "choices": []}
-        return Tuning(space, self._points, self._planner, goal)
+            goal = self._goal("tune", goal.metric, tune.task or goal.task, tune.mode or goal.mode)
+        self._manifest.tuning = {"metric": goal.metric, "task": goal.task, "mode": goal.mode, "choices": []}
+        return Tuning(self._space, self._points, self._planner, goal)
 
     def _jobs_of(self, index: int, turn: int) -> list[Job]:
         if (index, turn) not in self._planned:
@@ -141,12 +141,10 @@ class Rounds:
 
     def _seeds_wanted(self, study: Study) -> tuple[dict[str, int], set[str]]:
         """Setting -> how many seeds its open rows have used up; and all the settings of open rows."""
-        report = import_module(f"mi_ray.analysis.reports.{self._manifest.report}")
-        # A sweep with claims of its own, unless it was made into an ablation; they are judged round by round.
-        if hasattr(report, "open_settings") and not self._space.is_ablation:
+        if self._open_claims:  # they are judged round by round
             if any(state.record is None for state in study.states):
                 return {}, {state.entry.setting for state in study.states}
-            still_open = set(report.open_settings(study))
+            still_open = set(self._open_claims(study))
             counts = study.table.groupby("setting")["seed"].nunique().reindex(list(still_open)).dropna()
             return dict.fromkeys(counts.index, int(counts.min()) if len(counts) else 0), still_open
         table, used, still_open = self._effects(study), dict[str, int](), set[str]()
@@ -199,7 +197,12 @@ class Rounds:
             if choice["remark"]:
                 logger.warning(f"Tuning {choice['setting']}: {choice['remark']}")
         columns = {name for record in self._records.values() for row in record.rows for name in row}
-        if (decide := self._space.decide) and columns and decide.metric not in columns:
+        if (
+            (decide := self._space.decide)
+            and columns
+            and decide.metric not in columns
+            and not self._open_claims
+        ):
             logger.warning(f"No seed was added. {unknown('decide.metric', decide.metric, columns)}")
 
 

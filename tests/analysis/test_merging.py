@@ -109,3 +109,13 @@ def test_sampled_keys_are_compared_as_whole_settings(tmp_path, monkeypatch, capl
         True
     ] * 2
     assert len(differences(tmp_path, by="train.lr")) == 2 and "each effect: augment.jitter" in caplog.text
+
+
+def test_an_arm_on_other_data_is_read_on_its_own_main_task(tmp_path, monkeypatch):
+    def renamed(config):
+        return [row | {"task": row["task"] + "s" * (config["train.epochs"] == 0)} for row in truth(config)]
+
+    make_up(monkeypatch, renamed)
+    run(tmp_path, ablate=ABLATE)
+    assert differences(tmp_path)["untrained"] == pytest.approx(-0.2, abs=0.005)
+    assert mi_ray.effects(tmp_path, task="digit")["n"].tolist() == [4, 0]

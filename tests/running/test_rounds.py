@@ -7,8 +7,9 @@ import pytest
 import yaml
 
 import mi_ray
-from mi_ray.analysis import effect
-from mi_ray.analysis.reports import general
+from mi_ray.analysis import effect, report
+from mi_ray.analysis.page import Page
+from mi_ray.analysis.reports import estimators, general
 from mi_ray.analysis.stats.sequential import Looks
 from mi_ray.store.records import Record
 from mi_ray.tune.launch import Launch
@@ -180,3 +181,19 @@ def test_a_report_s_own_claims_can_say_what_is_open(tmp_path, monkeypatch):
     monkeypatch.setattr(general, "open_settings", open_settings, raising=False)
     seeds = sweep(ablate=None, arms={"base": {}} | ABLATE).run(tmp_path, ray=False)["arm"].value_counts()
     assert seeds.to_dict() == {"base": 6, "large": 6, "noisy": 3, "idle": 3}
+
+
+@pytest.mark.slow
+def test_decide_goes_by_the_claims_of_a_sweep_without_encoders(tmp_path, monkeypatch):
+    monkeypatch.setattr(estimators, "open_settings", lambda study: set(study.results["setting"][:1]))
+    monkeypatch.setattr(report, "_build", lambda study: Page("", ["No figures here."]))
+    study = mi_ray.Sweep(
+        "s",
+        {"staircase.bits": [1], "data.domain": "gaussian", "classical.rows": 200},
+        {"estimator": ["gaussian", "ksg"]},
+        trainable="estimator",
+        report="estimators",
+        decide={"max_seeds": 4},
+    )
+    assert study.run(tmp_path, ray=False)["estimator"].value_counts().to_dict() == {"gaussian": 4, "ksg": 3}
+    assert mi_ray.effects(tmp_path).attrs["metric"] == "rmse_bits"
