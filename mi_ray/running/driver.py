@@ -100,7 +100,7 @@ class Run:
         if self.space.is_ablation:
             base = {entry.id for entry in entries if entry.arm == BASE_ARM}
             for arm in self.space.arms.keys() - {BASE_ARM}:
-                if (own := {entry.id for entry in entries if entry.arm == arm}) and own <= base:
+                if base and base == {entry.id for entry in entries if entry.arm == arm}:
                     logger.warning(f"The arm {arm!r} changes nothing: its trials are those of the base.")
             if self.space.most_seeds == 1 and "seed" not in self.space.settings:
                 logger.warning("One seed can never tell two arms apart. Add `seeds: 5`, or `decide`.")
