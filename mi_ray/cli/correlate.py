@@ -28,7 +28,7 @@ class Format(StrEnum):
 _SUFFIXES = {".csv": Format.csv, ".md": Format.markdown, ".tex": Format.latex, ".json": Format.json}
 
 
-def _column(flag: str, text: str) -> typer.models.OptionInfo:
+def column_option(flag: str, text: str) -> typer.models.OptionInfo:
     return typer.Option(flag, metavar="COLUMN", help=text)
 
 
@@ -37,14 +37,14 @@ def correlate(
         list[str],
         typer.Argument(metavar="TABLE...", help="Result folders, or CSV, TSV, .xlsx or .parquet files."),
     ],
-    target: Annotated[str, _column("--target", "What the metrics should predict.")] = "accuracy",
+    target: Annotated[str, column_option("--target", "What the metrics should predict.")] = "accuracy",
     cluster: Annotated[
-        str | None, _column("--cluster", "Rows with the same value count as one point.")
+        str | None, column_option("--cluster", "Rows with the same value count as one point.")
     ] = None,
-    by: Annotated[str | None, _column("--by", "Also correlate within each of its values.")] = None,
-    metric: Annotated[list[str] | None, _column("--metric", "Rank only this one. Repeatable.")] = None,
+    by: Annotated[str | None, column_option("--by", "Also correlate within each of its values.")] = None,
+    metric: Annotated[list[str] | None, column_option("--metric", "Rank only this one. Repeatable.")] = None,
     axis: Annotated[
-        list[str] | None, _column("--axis", "A setting whose share of variation to show. Repeatable.")
+        list[str] | None, column_option("--axis", "A setting whose share of variation to show. Repeatable.")
     ] = None,
     minimize: Annotated[bool, typer.Option("--minimize", help="A lower target is better.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON list.")] = False,

@@ -4,14 +4,11 @@ from typing import Annotated
 
 import typer
 
+from mi_ray.cli.correlate import column_option
 from mi_ray.cli.output import print_json, print_table, print_text
 from mi_ray.text import for_terminal
 
 SPOKEN_ROWS = 40
-
-
-def _column(flag: str, text: str) -> typer.models.OptionInfo:
-    return typer.Option(flag, metavar="COLUMN", help=text)
 
 
 def effects(
@@ -20,14 +17,15 @@ def effects(
         typer.Argument(metavar="TABLE_OR_DIR...", help="Result folders, or tables with one row a run."),
     ],
     by: Annotated[
-        list[str] | None, _column("--by", "Names the settings. Repeatable. Default: a sweep's arms and axes.")
+        list[str] | None,
+        column_option("--by", "Names the settings. Repeatable. Default: a sweep's arms and axes."),
     ] = None,
     baseline: Annotated[
         list[str] | None,
         typer.Option(metavar="VALUE", help="Or KEY=VALUE, repeatable. Default: `base`, else the first."),
     ] = None,
-    metric: Annotated[str | None, _column("--metric", "Default: decide.metric, else accuracy.")] = None,
-    seed: Annotated[str, _column("--seed", "Pairs the runs.")] = "seed",
+    metric: Annotated[str | None, column_option("--metric", "Default: decide.metric, else accuracy.")] = None,
+    seed: Annotated[str, column_option("--seed", "Pairs the runs.")] = "seed",
     task: Annotated[str | None, typer.Option(metavar="NAME", help="Default: a sweep's main task.")] = None,
     margin: Annotated[
         float | None,
