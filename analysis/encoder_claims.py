@@ -61,10 +61,9 @@ class EncoderClaims(Claims):
         """The finding on `rows` minus `reference`, which is other rows or a fixed value."""
         others = reference if isinstance(reference, pd.DataFrame) else rows.iloc[:0]
         trained = self.encoders.trained  # with every task: an encoder that learned any of them has learned
-        unlearned = self.encoders.doubt(
-            trained[trained["trial_id"].isin([*rows["trial_id"], *others["trial_id"]])]
-        )
-        reasons = [more.pop("untestable", ""), unlearned]
+        sides = trained[trained["trial_id"].isin([*rows["trial_id"], *others["trial_id"]])]
+        unlearned = f"None of these encoders is better than the {self.encoders.control_name(sides)} control."
+        reasons = [more.pop("untestable", ""), unlearned if self.encoders.doubt(sides) else ""]
         notes: list[str] = []
         if len(others):
             saturated = saturated_tasks(rows, others, self.rules[name].rule == "above")

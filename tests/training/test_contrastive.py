@@ -88,6 +88,7 @@ def test_bfloat16_trains_and_is_recorded():
     assert outcome.rows[0]["train_loss"] != reference == pytest.approx(outcome.rows[0]["train_loss"], rel=0.2)
 
 
+@pytest.mark.slow
 def test_class_pairs_are_augmented_only_when_asked():
     def loss(**changes):
         config = config_with(**{"train.pairing": "class", "measure.only": "collapse"}, **changes)
