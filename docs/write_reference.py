@@ -75,7 +75,9 @@ def methods_section() -> str:
         for key, field in arguments.model_fields.items():
             defaults.setdefault((key, field.description), {}).setdefault(field.default, []).append(name)
     for (key, meaning), values in defaults.items():
-        listing = "; ".join(f"{value} for {', '.join(names)}" for value, names in values.items())
+        listing = "; ".join(
+            f"{value} for {', '.join(names)}" for value, names in values.items() if value is not None
+        )
         lines.append(f"| `method.{key}` | {meaning} | {listing} |")
     lines += ["", "| Method | Also sets |", "| --- | --- |"]
     for name, (_, arguments) in METHODS.items():

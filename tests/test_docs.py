@@ -48,6 +48,22 @@ def test_the_sweep_guide_runs(tmp_path, cli, monkeypatch, no_figures):
     assert ",sparsity," in Path("results/plugged/results.csv").read_text()
 
 
+def test_the_methods_guide_runs(tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_class_folders("photos", per_class=20)
+    monkeypatch.setattr(report, "_build", lambda study: Page("", ["No figures here."]))
+    for _, code in blocks("docs/training-methods.md"):
+        if name := re.match(r"# (\S+)\n", code):
+            Path(name[1]).write_text(code := code[name.end() :])
+            example = ROOT / "examples/methods" / name[1]
+            assert name[1] == "tuned.yaml" or code == example.read_text()
+    short = ["--no-ray", "--seeds", 1, "--set", "train.epochs=1", "--set", "measure.only=probe"]
+    for name in ("mine", "tuned"):
+        status, _, error = cli("run", f"{name}.yaml", *short)
+        assert status == 0, error
+    assert list(pd.read_csv("results/tuned/results.csv")["task"]) == ["label", "digits"] * 2
+
+
 @pytest.fixture
 def arrays(tmp_path, monkeypatch):
     """The names that the examples use, and their files. Features are the noisy bits of four classes."""

@@ -105,7 +105,8 @@ class MethodSignature:
         for key, each in self.arguments.items():
             if each.default is Parameter.empty and key not in values:
                 raise InputError(f"{self.name} needs method.{key}. Set it, or give the argument a default.")
-        return values
+        unset = {key for key, each in self.arguments.items() if each.default is None and values[key] is None}
+        return {key: value for key, value in values.items() if key not in unset}
 
 
 def _fields(arguments: type[MethodArguments]) -> Iterator[Parameter]:

@@ -23,7 +23,7 @@ ASYMMETRIC = MILD_CROPS | {"augment.jitter_saturation": 0.5, "views.2.solarize_p
 
 
 class MethodArguments(BaseModel):
-    """The keys under `method`. A trial's id holds all of them, and all that `defaults` sets."""
+    """The keys under `method`. A trial's id holds all that are not None, so one that is added later starts so."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -37,9 +37,14 @@ class HeadArguments(MethodArguments):
     head_dim: HeadDim = 128
     head_layers: HeadLayers = 2
     head_norm: HeadNorm = "hidden"
+    head_widths: tuple[Width, ...] | None = Field(
+        None, description="Each layer's width, in place of `head_hidden`, `head_dim` and `head_layers`."
+    )
 
     def widths(self, inputs: int) -> list[int]:
         """Of the head's input and of each of its layers."""
+        if self.head_widths is not None:
+            return [inputs, *self.head_widths]
         return [inputs, *[self.head_hidden] * (self.head_layers - 1), self.head_dim][: self.head_layers + 1]
 
 

@@ -7,7 +7,7 @@ import pytest
 from mi_ray import InputError, Sweep
 from mi_ray.config.encoder_trial import EncoderTrial
 from mi_ray.config.resolve import plain, resolve_config
-from tests.small_methods import FEW_STEPS, config_with
+from tests.small_methods import FEW_STEPS, config_with, training_of
 
 CODE = """
 from pathlib import Path
@@ -103,6 +103,13 @@ def test_defaults_lie_under_explicit_keys():
     assert [view.side(32) for view in mine.view_groups] == [32, 32, 8]
     child = config_with({"method.name": "kinds:Child"})
     assert child.views == config_with({"method.name": "byol"}).views and "momentum" in child.method.arguments
+
+
+def test_a_head_has_any_shape():
+    method = training_of(
+        config_with({"method": {"name": "byol", "head_widths": "8,6,4", "head_norm": "none"}})
+    )[0]
+    assert [layer.out_features for layer in method.objective.head[::2]] == [8, 6, 4]
 
 
 def test_the_id_is_of_the_resolved_settings():
