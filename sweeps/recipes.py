@@ -1,6 +1,6 @@
 """Which training method gives the best encoder?
 
-The nine built-in methods, each against SimCLR. `laptop` runs each at its defaults. `paper` has solo-learn's
+The nine built-in methods, each against SimCLR. `laptop` runs each briefly, with mild views. `paper` has solo-learn's
 CIFAR-10 recipes for ResNet-18, and SupContrast's for the supervised one.
 """
 
@@ -10,7 +10,7 @@ from mi_ray import Sweep
 from mi_ray.methods.configs import METHODS
 from mi_ray.sweeps import _presets as shared
 
-MEASURED = shared.MAIN_TASK | {"measure.only": "probe,knn,mi_class,rankme,collapse"}
+MEASURED = shared.MAIN_TASK | {"measure.only": "probe,knn,mi_label,mi_label_linear,mi_class,rankme,collapse"}
 
 CIFAR10 = {
     "data": {"name": "cifar10", "path": "${cifar10}"},
@@ -60,7 +60,7 @@ sweep = Sweep(
     report="recipes",
     base=MEASURED,
     seeds=3,
-    control=True,
+    control=shared.BASELINES,
     presets={
         "smoke": {
             "base": shared.SMOKE | {"data.size": 16},

@@ -48,10 +48,10 @@ def test_the_sweep_guide_runs(tmp_path, cli, monkeypatch, no_figures):
     assert ",sparsity," in Path("results/plugged/results.csv").read_text()
 
 
-def test_the_methods_guide_runs(tmp_path, cli, monkeypatch):
+@pytest.mark.slow
+def test_the_methods_guide_runs(tmp_path, cli, monkeypatch, no_figures):
     monkeypatch.chdir(tmp_path)
     write_class_folders("photos", per_class=20)
-    monkeypatch.setattr(report, "_build", lambda study: Page("", ["No figures here."]))
     for _, code in blocks("docs/training-methods.md"):
         if name := re.match(r"# (\S+)\n", code):
             Path(name[1]).write_text(code := code[name.end() :])

@@ -4,7 +4,7 @@ import pandas as pd
 
 from mi_ray.analysis import figures
 from mi_ray.analysis.encoder_sections import all_settings, control_line, curves, sample_pairs
-from mi_ray.analysis.encoders import METHOD, Encoders, title
+from mi_ray.analysis.encoders import METHOD, Encoders, listed, title
 from mi_ray.analysis.page import Page, PageSection, Plot, Table
 from mi_ray.analysis.study import Study
 
@@ -45,7 +45,7 @@ def _is_as_published(study: Study, rows: pd.DataFrame) -> bool:
 
 
 def _table(encoders: Encoders, rows: pd.DataFrame) -> pd.DataFrame:
-    shown = pd.concat([rows, encoders.main_task(encoders.controls_of(rows))])
+    shown = pd.concat([rows, *encoders.baselines_of(rows).values()])
     table = encoders.summary(shown).drop(columns="task")
     groups = [group for _, group in shown.groupby(["setting", "task"], sort=False)]
     if "knn_accuracy" in encoders.measures and not any("k-NN" in name for name in table):
@@ -53,11 +53,11 @@ def _table(encoders: Encoders, rows: pd.DataFrame) -> pd.DataFrame:
             figures.mean_and_spread(each["knn_accuracy"], 1, 100) for each in groups
         ]
     names = [each["method.name"].iloc[0] if "method.name" in each else None for each in groups]
-    return table.assign(**{"published on CIFAR-10 (%)": [PUBLISHED.get(name, "–") for name in names]})
+    return table.assign(**{"published on CIFAR-10 (%)": [PUBLISHED.get(str(name), "–") for name in names]})
 
 
 def _plot(encoders: Encoders, rows: pd.DataFrame) -> Plot:
-    usual = [name for name in ("accuracy", "knn_accuracy", "mi_class_bits") if name in encoders.measures]
+    usual = [name for name in ("accuracy", "knn_accuracy", "mi_label_bits") if name in encoders.measures]
     columns = usual or encoders.measures[:3]
     figure, panels = figures.panels(len(columns), size=(3.0, 0.8 + 0.3 * rows["name"].nunique()))
     for panel, column in zip(panels, columns, strict=True):
@@ -70,6 +70,23 @@ def _plot(encoders: Encoders, rows: pd.DataFrame) -> Plot:
     return Plot("methods", figure, f"Each dot is a seed, on the task {rows['task'].iloc[0]}.")
 
 
+def _behind(encoders: Encoders, rows: pd.DataFrame) -> list[str]:
+    control = encoders.controls_of(rows)
+    if "accuracy" not in encoders.measures or control.empty:
+        return []
+    means = rows.groupby("name", sort=False)["accuracy"].mean()
+    if not (names := list(means.index[means <= control["accuracy"].mean()])):
+        return []
+    advice = (
+        " The stand-in's labels include colour and position, which views teach an encoder to ignore. For "
+        "photographs, add --set data.name=images --set data.path=FOLDER."
+    )
+    on_stand_in = rows["data.name"].eq("cdp").all()
+    return [
+        f"Not above the untrained encoder, so their order says little: {listed(names)}.{advice * bool(on_stand_in)}"
+    ]
+
+
 def build(study: Study) -> Page:
     encoders = Encoders(study)
     rows = encoders.main_task(encoders.trained)
@@ -78,13 +95,11 @@ def build(study: Study) -> Page:
     table, answer = _table(encoders, rows), []
     if "accuracy" in encoders.measures:
         means = rows.groupby("name")["accuracy"].mean().sort_values(ascending=False)
-        control = encoders.controls_of(rows)
-        untrained = (
-            f" The untrained control reaches {control['accuracy'].mean():.1%}." if len(control) else ""
-        )
         ranked = ", ".join(f"{name} {value:.1%}" for name, value in means.items())
-        answer.append(f"By mean probe accuracy: {ranked}.{untrained}")
+        answer.append(f"By mean probe accuracy: {ranked}.{encoders.baseline_text(rows)}")
     caption = SOURCE + (DEPARTURES if _is_as_published(study, rows) else NOT_COMPARABLE)
     each = PageSection("Each method", [Table(table, caption, "methods"), _plot(encoders, rows)])
     sections = [each, sample_pairs(encoders), curves(encoders), all_settings(encoders)]
-    return Page(BACKGROUND + METHOD, answer, [], sections, table, encoders.notices())
+    return Page(
+        BACKGROUND + METHOD, answer, [], sections, table, [*encoders.notices(), *_behind(encoders, rows)]
+    )

@@ -5,8 +5,6 @@ from typing import Literal
 
 from torch import nn
 
-ACTIVATIONS = {"relu": lambda: nn.ReLU(inplace=True), "gelu": nn.GELU}
-
 
 def mlp(
     *widths: int,
@@ -33,5 +31,5 @@ def mlp(
         normed = norm == "all" or (norm == "hidden" and hidden)
         layers += [nn.Linear(inputs, outputs, bias=not normed)]
         layers += [nn.BatchNorm1d(outputs, affine=hidden)] if normed else []
-        layers += [ACTIVATIONS[activation]()] if hidden else []
+        layers += [nn.GELU() if activation == "gelu" else nn.ReLU(inplace=True)] if hidden else []
     return nn.Sequential(*layers)

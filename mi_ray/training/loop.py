@@ -47,7 +47,8 @@ class History:
 
     def curve(self) -> dict[str, list[Any]]:
         terms = {name: thinned(values)[1] for name, values in self.terms.items()}
-        return dict(zip(("step", "loss"), thinned(self.losses), strict=True)) | terms
+        steps, losses = thinned(self.losses)
+        return {"step": steps, "loss": losses, **terms}
 
 
 def take_step(loss: Tensor, optimizer: torch.optim.Optimizer) -> Tensor:

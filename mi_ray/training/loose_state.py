@@ -19,7 +19,7 @@ from mi_ray.plugins.plugin import is_users_class
 
 _ATOMS = (type(None), bool, int, float, str, bytes, torch.device, torch.dtype, torch.Size)
 _SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset, deque)}
-_MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter, defaultdict)}
+_MAPPINGS: dict[str, Any] = {kind.__name__: kind for kind in (dict, OrderedDict, Counter, defaultdict)}
 _FACTORIES = {str(kind): kind for kind in (None, list, int, float, set, dict)}
 _TORCH_S_OWN = {*vars(nn.Module()), "_compiled_call_impl"}
 # Objects that hand over their state: (type, how to get it, how to put it back).

@@ -30,4 +30,5 @@ def test_the_published_recipes_run_and_the_report_has_their_accuracies(tmp_path,
     assert list(table.loc["byol", keys]) == ["lars", 1.0, 0.02, 0.2, 4096]
     shown = pd.read_csv("out/tables/methods.csv", dtype=str).set_index("setting")
     assert shown.loc["moco", "published on CIFAR-10 (%)"] == "92.94"
+    assert {"untrained", "pixels"} <= set(shown.index)
     assert "cannot be held against them" in (tmp_path / "out/report.html").read_text()
