@@ -103,7 +103,7 @@ def fitted_members(fold: LabelFold, task: str, linear_only: bool) -> dict[str, M
 
 def refitted(fold: LabelFold, task: str, name: str, member: Member) -> Member:
     """The same reader, with the same settings, on other training rows."""
-    views = views_of(fold, task, linear_only="ranked" not in name)
+    views = views_of(fold, task, linear_only=not {"ranked", "focused"} & set(name.split()))
     view = views[max((prefix for prefix in views if name.startswith(prefix)), key=len)]
     return Member.of(view, task, member.reader, member.reader(view, task))
 

@@ -16,7 +16,7 @@ from mi_ray.training.schedule import rate_share
 BATCH, EPOCHS, FEWEST_STEPS, MOST_STEPS = 256, 16, 80, 4000
 MOST_WORK = 5e11  # weights × rows seen, so that thousands of classes cost seconds
 RATE, GAIN_RATE, DECAY = 0.01, 0.06, 0.4
-INPUT_NOISE = 0.6
+MOST_NOISE, NOISE_SLOPE = 0.6, 4.5  # it grows with the root of the axes a row: few axes hardly overfit
 MOST_AXES = 1024
 BUMPS = 3  # Gaussians in a measurement's density
 GRADIENT_ROWS = 3000
@@ -91,7 +91,9 @@ def _trained(fold: LabelFold) -> LabelNetwork:
         optimizer = torch.optim.AdamW(groups, RATE, weight_decay=DECAY, fused=rows.device.type == "cpu")
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: rate_share(step, steps, rise=20))
         # Drawn once, and read at a random offset: drawing it afresh would take a third of each step.
-        noise = INPUT_NOISE * torch.randn(2**16 + size * len(inputs), device=rows.device)
+        noise = min(MOST_NOISE, NOISE_SLOPE * math.sqrt(len(inputs) / len(rows))) * torch.randn(
+            2**16 + size * len(inputs), device=rows.device
+        )
         offsets = torch.randint(2**16, (steps,)).tolist()
         passes = math.ceil(steps * size / len(rows))
         order = torch.cat([torch.randperm(len(rows), device=rows.device) for _ in range(passes)])

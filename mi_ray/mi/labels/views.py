@@ -7,13 +7,15 @@ from scipy.special import chdtri
 
 from mi_ray.mi.labels.fold import LabelFold, standardiser
 from mi_ray.mi.labels.linear import cluster_means
+from mi_ray.mi.labels.mixture import sensitive
+from mi_ray.runtime import seeded
 
 SAMPLE_ROWS, SCREENING_BINS = 20_000, 8
 SPARSE_SHARE = (
     0.25  # if more of the columns than this differ between classes, screening has too little to gain
 )
 HEAVY_KURTOSIS, HEAVY_SHARE, TIED_SHARE = 10.0, 0.3, 0.1
-KNOTS = 33
+KNOTS, FEW_AXES = 33, 2
 
 
 def _stride(fold: LabelFold) -> int:
@@ -62,8 +64,19 @@ def ranked(fold: LabelFold) -> LabelFold | None:
     )
 
 
+def focused(fold: LabelFold, task: str) -> LabelFold | None:
+    """For a measurement, which has no mixture reader: the few directions that the network relies on."""
+    if fold.targets[task].edges is None or len(fold.axes.by_variance) <= FEW_AXES:
+        return None
+    with seeded(fold.rows["train"].device, fold.seed, "focused"):
+        directions = sensitive(fold, task)
+    rows = {split: part @ directions for split, part in fold.axes.rows.items()}
+    return LabelFold(rows, {task: fold.targets[task]}, fold.groups, fold.seed)
+
+
 def views_of(fold: LabelFold, task: str, linear_only: bool) -> dict[str, LabelFold]:
     """By the words that go before a reader's name."""
     whole = {"": fold, "ranked ": None if linear_only else fold.shared(ranked)}
     views = whole | {f"screened {name}": view and view.shared(screened, task) for name, view in whole.items()}
+    views["focused "] = None if linear_only else fold.shared(focused, task)
     return {name: view for name, view in views.items() if view}
