@@ -86,14 +86,17 @@ def test_the_readme_s_commands_run(arrays, cli):
         encoder = build_encoder(EncoderConfig(), 32)
         Path(f"checkpoints/{name}.safetensors").write_bytes(encoder_to_bytes(encoder))
     probe = ["--set", "measure.only=probe"]
-    extras, ran = {"run": ["--dry-run", "--no-timing"], "evaluate": probe, "compare": probe}, set()
+    extras, ran = (
+        {"run": ["--dry-run", "--no-timing"], "evaluate": probe, "compare": probe, "measure": probe},
+        set(),
+    )
     for line in re.split(r"\n| && ", blocks("README.md")[1][1].strip()):
         words = shlex.split(re.sub(r"timm/\S+", "small_cnn", line), comments=True)[1:]
         words = [match for word in words for match in (glob.glob(word) if "*" in word else [word])]
         status, _, error = cli(*words, *extras.get(words[0], []))
         assert status == 0, error
         ran.add(words[0])
-    assert ran == {"list", "run", "new", "evaluate", "compare", "estimate", "correlate"}
+    assert ran == {"list", "run", "new", "evaluate", "compare", "measure", "estimate", "correlate"}
 
 
 @pytest.mark.slow
@@ -102,6 +105,15 @@ def test_the_estimating_guide_runs(arrays, cli):
     assert [cli(*shlex.split(line)[1:])[0] for line in commands.splitlines()] == [0, 0]
     exec(code, arrays)
     assert arrays["result"].mi_bits == pytest.approx(2, abs=0.3)
+
+
+@pytest.mark.slow
+def test_the_embeddings_guide_runs(arrays, cli):
+    (_, commands), (_, code) = blocks("docs/embeddings.md")[:2]
+    short = ["--set", "measure.only=uniformity"]
+    assert [cli(*shlex.split(line)[1:], *short)[0] for line in commands.splitlines()] == [0, 0]
+    exec(code, arrays)
+    assert arrays["result"]["mi_label_bits"] == pytest.approx(2, abs=0.1)
 
 
 @pytest.mark.slow

@@ -50,6 +50,27 @@ def traits_of(metric: str, frame: pd.DataFrame) -> Traits:
     return Traits(measure.sign, needs_labels, measure.unit == SHARE and measure.needs_labels)
 
 
+def mixed_versions(frames: list[pd.DataFrame]) -> list[str]:
+    """A warning for each corrected measure of which these tables hold more than one version."""
+    warnings = []
+    for name, measure in MEASURES.items():
+        held = [
+            frame.dropna(subset=column)
+            for column in measure.columns[:1]
+            for frame in frames
+            if column in frame
+        ]
+        versions = {
+            one for rows in held for one in rows.reindex(columns=[f"{name}_version"]).fillna(1).iloc[:, 0]
+        }
+        if len(versions) > 1:
+            warnings.append(
+                f"These rows mix versions of {measure.columns[0]}, which do not compare. Run the older sweep again: "
+                "it measures its stored encoders, and trains nothing."
+            )
+    return warnings
+
+
 def is_results(frame: pd.DataFrame) -> bool:
     """Whether this is a sweep's results.csv, rather than a table of the user's own."""
     return {"trial_id", "status"} <= set(frame.columns)

@@ -64,9 +64,10 @@ def analyse(
     files = [Path(source, "results.csv") if Path(source).is_dir() else Path(source) for source in sources]
     if len({file.resolve() for file in files}) < len(files):
         raise InputError("The same table is given twice, and would count twice. Give each once.")
-    sections = []
-    for source in sources:
-        frame = read_results(source)
+    sections, frames = [], [read_results(source) for source in sources]
+    for warning in columns.mixed_versions(frames):
+        logger.warning(warning)
+    for source, frame in zip(sources, frames, strict=True):
         try:
             found = find_column(frame, target)
             _check(frame, source, [found, *axes, *(name for name in (by, cluster) if name)])

@@ -50,7 +50,9 @@ def estimate(
     from mi_ray.mi.prepare import prepare
 
     check_options(estimator, critic, seed)
-    pairs = prepare(x_values, y_values, (x, y or str(labels)), y_is_labels=labels is not None)
+    pairs = prepare(
+        x_values, y_values, (x, y or str(labels)), y_is_labels=y is None, one_hot_labels=estimator != "auto"
+    )
     result = estimate_pairs(pairs, estimator, critic, seed)
     report = result.to_dict()
     if labels is not None:

@@ -56,9 +56,9 @@ def estimate_mi(
     check_options(estimator, critic, seed)
     if (y is None) == (labels is None):
         raise InputError("Give either y or labels, and not both.")
-    if labels is None:
-        return estimate_pairs(prepare(x, y, ("x", "y"), y_is_labels=False), estimator, critic, seed)
-    return estimate_pairs(prepare(x, labels, ("x", "labels"), y_is_labels=True), estimator, critic, seed)
+    other, name = (y, "y") if labels is None else (labels, "labels")
+    pairs = prepare(x, other, ("x", name), y_is_labels=y is None, one_hot_labels=estimator != "auto")
+    return estimate_pairs(pairs, estimator, critic, seed)
 
 
 def check_options(estimator: str, critic: str | None, seed: int) -> None:

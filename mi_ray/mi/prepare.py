@@ -24,8 +24,10 @@ class PreparedPairs:
     warnings: list[str]
 
 
-def prepare(x: Any, y: Any, names: tuple[str, str], *, y_is_labels: bool) -> PreparedPairs:
-    """`names` stand for the two inputs in messages."""
+def prepare(
+    x: Any, y: Any, names: tuple[str, str], *, y_is_labels: bool, one_hot_labels: bool = True
+) -> PreparedPairs:
+    """`names` stand for the two inputs in messages. The label reader needs no `one_hot_labels`, nor their limits."""
     x_values, x_text = as_columns(x, names[0])
     if y_is_labels:
         codes, classes = as_labels(y, names[1])
@@ -33,7 +35,7 @@ def prepare(x: Any, y: Any, names: tuple[str, str], *, y_is_labels: bool) -> Pre
             raise InputError(
                 f"{names[1]} has {len(classes)} classes; the limit is {MAX_CLASSES}. Merge some."
             )
-        y_values, y_text = codes[:, None].astype(float), {0: names[1]}
+        y_values, y_text = codes[:, None].astype(float), {0: names[1]} if one_hot_labels else {}
     else:
         y_values, y_text = as_columns(y, names[1])
     check_same_rows(x_values, y_values, *names)

@@ -104,3 +104,15 @@ def test_a_sweep_with_no_finished_trial_is_refused(cli, results):
     pd.read_csv(results / "results.csv").tail(2).to_csv(results / "results.csv")
     status, _, err = cli("correlate", results)
     assert status == 2 and "No trained trial has finished" in err
+
+
+@pytest.mark.parametrize(
+    ("versions", "warned"), [([2] * 6, False), ([None] * 6, False), ([None, 2] * 3, True)]
+)
+def test_two_versions_of_a_measure_never_mix_in_silence(versions, warned, tmp_path, cli):
+    table = pd.DataFrame(
+        {"accuracy": range(6), "mi_class_bits": [1, 3, 2, 5, 4, 6], "mi_class_version": versions}
+    )
+    table.to_csv(tmp_path / "joined.csv", index=False)
+    status, _, error = cli("correlate", tmp_path / "joined.csv", "--target", "accuracy")
+    assert status == 0 and ("mix versions of mi_class_bits" in error) == warned

@@ -231,3 +231,11 @@ def test_the_command_takes_columns_of_the_table_and_leaves_ids_out(tmp_path, cli
     assert status == 0 and "'id' holds row numbers" in error
     assert json.loads(out)["tasks"]["kind"] == pytest.approx(expected["tasks"]["label"] | {"task": "kind"})
     assert f"{expected['accuracy']:.3f}" in cli("measure", *options)[1]
+
+
+def test_a_measurement_that_is_nearly_always_zero_is_read():
+    rng = np.random.default_rng(0)
+    doses = np.where(np.arange(1000) % 19 == 0, 1 + rng.random(1000), 0.0)
+    settings = {"measure.only": "mi_label_linear", "data.label_kind": "measurement"}
+    result = measure(np.c_[doses, rng.normal(size=1000)], doses, split=own_split(1000), settings=settings)
+    assert result["mi_label_linear_bits"] > 0.8 * stats.entropy([0.05, 0.95], base=2)

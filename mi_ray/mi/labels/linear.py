@@ -107,13 +107,11 @@ def linear_readers(fold: LabelFold, task: str) -> dict[str, list[tuple[Reader, S
         return [(reader, reader(fold, task)) for reader in family]
 
     target = fold.targets[task]
-    if target.edges is not None:
-        return {
-            name: fitted([partial(regression, ridge=ridge, bent=bent) for ridge in RIDGES])
-            for name, bent in (("regression", False), ("bent regression", True))
-        }
     found = {"discriminant": fitted([partial(discriminant, ridge=ridge) for ridge in RIDGES])}
-    if fold.rows["train"].numel() * target.classes <= LOGISTIC_WORK:
+    if target.edges is not None:
+        for name, bent in (("regression", False), ("bent regression", True)):
+            found[name] = fitted([partial(regression, ridge=ridge, bent=bent) for ridge in RIDGES])
+    elif fold.rows["train"].numel() * target.classes <= LOGISTIC_WORK:
         found["logistic"] = [
             (
                 partial(logistic, inverse_penalty=fit.inverse_penalty),

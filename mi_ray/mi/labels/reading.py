@@ -11,6 +11,7 @@ from torch import Tensor
 
 from mi_ray.data.imageset import SPLITS
 from mi_ray.data.splits import split_rows, thinned_rows
+from mi_ray.errors import InputError
 from mi_ray.mi.labels.fold import LabelFold
 from mi_ray.mi.labels.members import Member, family_of, fitted_members, judge_of, refitted
 from mi_ray.mi.labels.pooling import Judge, log_ratios
@@ -150,6 +151,8 @@ class LabelReading:
     @torch.no_grad()
     def chances(self, task: str, effort: Effort = "best") -> ClassChances:
         classes, like = self.fold.targets[task].classes, self.fold.rows["test"]
+        if classes < 2:
+            raise InputError(f"Every label of {task!r} is the same, so it holds no information.")
         codes = {fold: fold.targets[task].codes["test"] for fold in self.folds}
         most = TEST_CELLS // classes // len(codes)
         tests = {fold: thinned_rows(len(labels), most, labels) for fold, labels in codes.items()}

@@ -28,7 +28,7 @@ def screened(fold: LabelFold, task: str) -> LabelFold | None:
     rows, labels = fold.rows["train"][::stride], fold.labels(task, "train")[::stride]
     labels = labels if target.edges is None else labels * SCREENING_BINS // target.classes
     values = torch.cat([rows, rows.abs()], dim=1)
-    means, counts = cluster_means(values - values.mean(0), labels, target.classes)
+    means, counts = cluster_means(values - values.mean(0), labels, int(labels.max()) + 1)
     statistic = counts @ means.square() / values.var(0, correction=0).clamp(min=1e-12)  # by chance, about χ²
     threshold = float(chdtri(max(int(counts.count_nonzero()) - 1, 1), 0.2 / values.shape[1]))
     columns = (statistic * fold.units("train") / len(fold.rows["train"]) > threshold).view(2, -1).any(0)
