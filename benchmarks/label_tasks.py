@@ -140,7 +140,7 @@ TASKS = {
     "500 classes": (partial(blobs, classes=500, each=1, latent=24, spread=2.0), rotated, 512),
     "no signal": (partial(blobs, classes=10, each=1, latent=8, spread=0.0), rotated, 512),
 }
-# Written with the others, and not run until the reader was final.
+# Written with the others, and never used in designing the reader.
 UNSEEN = {
     "checkerboard": (partial(checkerboard, side=4, classes=2, gap=4.0), partial(rotated, noise=0.5), 128),
     "parity of three": (partial(parity, bits=3, gap=1.8), mixed, 64),

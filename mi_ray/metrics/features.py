@@ -102,7 +102,7 @@ class Features:
             alike.setdefault(b"".join(is_labelled(part).tobytes() for part in parts.values()), []).append(
                 task
             )
-        found = {}
+        found: dict[str, Features] = {}
         for tasks in alike.values():
             kept = {split: is_labelled(part) for split, part in self.labels[tasks[0]].items()}
             if len(alike) > 1 or not all(mask.all() for mask in kept.values()):

@@ -1,6 +1,7 @@
 """The readers that compete on one fold: the best setting of each family, with its validation scores."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +18,7 @@ from mi_ray.mi.labels.views import views_of
 
 VALIDATION_CELLS, BLOCK_CELLS = 2**22, 2**21  # rows × classes
 FEWEST_VALIDATION, MOST_VALIDATION = 1000, 8192
-SETTLED_NATS = 0.05  # a reader this near the labels' entropy leaves the mixtures too little to find
+SETTLED_NATS = 0.05  # a reader this near the labels' entropy leaves too little for further ones to find
 
 
 @dataclass(frozen=True)
@@ -75,15 +76,18 @@ def _linear(fold: LabelFold, task: str) -> dict[str, Member]:
     return _best_of_each(fold, task, linear_readers(fold, task))
 
 
+def _best_nats(judge: Judge, members: Iterable[Member]) -> tuple[float, bool]:
+    """Those of the best, and whether they leave too little to find."""
+    best = max(judge.roughly_calibrated(member.validation)[0] for member in members)
+    return best, bool(best > torch.special.entr(judge.shares).sum() - judge.doubt - SETTLED_NATS)
+
+
 def _non_linear(fold: LabelFold, task: str) -> dict[str, Member]:
     if not len(fold.axes.by_variance):  # constant features
         return {}
     judge, network = judge_of([fold], task), Member.of(fold, task, mlp, mlp(fold, task))
-    best = max(
-        judge.roughly_calibrated(one.validation)[0] for one in (network, *fold.shared(_linear, task).values())
-    )
-    room = torch.special.entr(judge.shares).sum() - judge.doubt - best
-    if fold.targets[task].edges is not None or room < SETTLED_NATS:
+    best, is_settled = _best_nats(judge, [network, *fold.shared(_linear, task).values()])
+    if fold.targets[task].edges is not None or is_settled:
         return {"mlp": network}
 
     def nats_of(scorer: Scorer) -> float:
@@ -93,12 +97,13 @@ def _non_linear(fold: LabelFold, task: str) -> dict[str, Member]:
 
 
 def fitted_members(fold: LabelFold, task: str, linear_only: bool) -> dict[str, Member]:
-    return {
-        prefix + name: member
-        for prefix, view in views_of(fold, task, linear_only).items()
-        for fit in ([_linear] if linear_only else [_linear, _non_linear])
-        for name, member in view.shared(fit, task).items()
-    }
+    found: dict[str, Member] = {}
+    for prefix, view in views_of(fold, task, linear_only).items():
+        if found and _best_nats(judge_of([fold], task), found.values())[1]:
+            break
+        for fit in [_linear] if linear_only else [_linear, _non_linear]:
+            found |= {prefix + name: member for name, member in view.shared(fit, task).items()}
+    return found
 
 
 def refitted(fold: LabelFold, task: str, name: str, member: Member) -> Member:

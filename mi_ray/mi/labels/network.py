@@ -1,6 +1,7 @@
 """The non-linear reader: one small network with a head for each task."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -87,7 +88,10 @@ def _trained(fold: LabelFold) -> LabelNetwork:
         size = min(BATCH, len(rows))
         affordable = MOST_WORK / (size * sum(weight.numel() for weight in weights))
         steps = round(max(FEWEST_STEPS, min(EPOCHS * len(rows) / size, MOST_STEPS, affordable)))
-        groups = [{"params": weights}, {"params": [network.log_gain], "lr": GAIN_RATE, "weight_decay": 0.0}]
+        groups: list[dict[str, Any]] = [
+            {"params": weights},
+            {"params": [network.log_gain], "lr": GAIN_RATE, "weight_decay": 0.0},
+        ]
         optimizer = torch.optim.AdamW(groups, RATE, weight_decay=DECAY, fused=rows.device.type == "cpu")
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: rate_share(step, steps, rise=20))
         # Drawn once, and read at a random offset: drawing it afresh would take a third of each step.

@@ -1,12 +1,15 @@
 """Other forms of a fold's columns. Each is None where the columns give no reason for it, and then costs nothing."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from scipy.special import chdtri
+from torch import Tensor
 
 from mi_ray.mi.labels.fold import LabelFold, standardiser
 from mi_ray.mi.labels.linear import cluster_means
+from mi_ray.mi.labels.logistic import CHUNK
 from mi_ray.mi.labels.mixture import sensitive
 from mi_ray.runtime import seeded
 
@@ -15,6 +18,7 @@ SPARSE_SHARE = (
     0.25  # if more of the columns than this differ between classes, screening has too little to gain
 )
 HEAVY_KURTOSIS, HEAVY_SHARE, TIED_SHARE = 10.0, 0.3, 0.1
+GLIMPSE_ROWS, GLIMPSE_COLUMNS, STRAIGHTENED = 3000, 256, 0.05
 KNOTS, FEW_AXES = 33, 2
 
 
@@ -39,25 +43,39 @@ def screened(fold: LabelFold, task: str) -> LabelFold | None:
     )
 
 
-def ranked(fold: LabelFold) -> LabelFold | None:
-    """Every column bent toward a normal, if many have heavy tails. Ranks do nothing for a column of ties."""
-    sample = fold.rows["train"][:: _stride(fold)]
-    squares = (sample - sample.mean(0)).square_()
-    is_heavy = squares.square().mean(0) > HEAVY_KURTOSIS * squares.mean(0).square()
-    if (is_heavy & ((sample == sample.amin(0)).float().mean(0) < TIED_SHARE)).float().mean() < HEAVY_SHARE:
-        return None
+def _normal_scores(sample: Tensor) -> Callable[[Tensor], Tensor]:
+    """Bends each column so that `sample` becomes about normal. It is linear between quantiles."""
     heights = torch.linspace(-3.2, 3.2, KNOTS, device=sample.device)
-    knots = (
-        sample.sort(0).values[(torch.special.ndtr(heights) * (len(sample) - 1)).round().long()].T.contiguous()
-    )
+    places = (torch.special.ndtr(heights) * (len(sample) - 1)).round().long()
+    knots = sample.T.contiguous().sort(1).values[:, places]  # (columns, knots)
 
-    def bend(rows: torch.Tensor) -> torch.Tensor:
-        values = rows.T.contiguous()  # (columns, rows)
+    def bend(rows: Tensor) -> Tensor:
+        values = rows.T.contiguous()
         above = torch.searchsorted(knots, values).clamp_(1, KNOTS - 1)
         low, high = knots.gather(1, above - 1), knots.gather(1, above)
         return (above + ((values - low) / (high - low)).nan_to_num(0.0).clamp_(0, 1)).T
 
-    bent = {split: torch.cat([bend(part) for part in rows.split(8192)]) for split, rows in fold.rows.items()}
+    return lambda rows: torch.cat([bend(part) for part in rows.split(CHUNK)])
+
+
+def _log_volume(rows: Tensor) -> float:
+    """Of the columns' correlations, a column. It falls as they come to lie nearer to a flat subspace."""
+    correlation = torch.corrcoef(rows.T).nan_to_num(0.0).view(rows.shape[1], -1)
+    return float((torch.linalg.eigvalsh(correlation).clamp(min=0) + 1e-3).log().mean())
+
+
+def ranked(fold: LabelFold) -> LabelFold | None:
+    """Every column bent toward a normal: if many have heavy tails, or if that straightens them."""
+    train = fold.rows["train"]
+    sample = train[:: math.ceil(len(train) / GLIMPSE_ROWS), :GLIMPSE_COLUMNS]
+    squares = (sample - sample.mean(0)).square_()
+    is_heavy = squares.square().mean(0) > HEAVY_KURTOSIS * squares.mean(0).square()
+    is_heavy &= (sample == sample.amin(0)).float().mean(0) < TIED_SHARE  # ranks do nothing for ties
+    straightened = _log_volume(sample) - _log_volume(_normal_scores(sample)(sample))
+    if is_heavy.float().mean() < HEAVY_SHARE and straightened < STRAIGHTENED:
+        return None
+    bend = _normal_scores(train[:: _stride(fold)])
+    bent = {split: bend(rows) for split, rows in fold.rows.items()}
     standardise = standardiser(bent["train"])
     return LabelFold(
         {split: standardise(rows) for split, rows in bent.items()}, fold.targets, fold.groups, fold.seed
