@@ -42,7 +42,7 @@ def monitor_cost(name, data):
 
 def layers_cost(encoder, data):
     mi_ray.evaluate(
-        encoder, data, settings={"measure.only": "rankme", "data.limit": 16}
+        encoder, data, settings={"measure.only": "probe,mi_label", "data.limit": 40}
     )  # decodes and imports
     at_once, table = timed(lambda: mi_ray.compare(encoder, data, layers="all", device="cpu"))
     in_turn, same = 0.0, {"measure.only": "probe,mi_label"}

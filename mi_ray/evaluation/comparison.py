@@ -240,7 +240,8 @@ def compare(
         from mi_ray.analysis.report import check_unclaimed
 
         check_unclaimed(storage := open_storage(out))
-    configs = [_configs(given, images, flatten(settings or {}), by_depth) for images in sets]
+    flat = flatten(settings or {}) | ({"encoder.layer": None} if by_depth else {})
+    configs = [_configs(given, images, flat, by_depth) for images in sets]
     _check_encoders(given, sets, configs)
 
     def ranking(contests: list[Contest], rows: list[ComparedRow], column: str) -> list[ComparedRow]:

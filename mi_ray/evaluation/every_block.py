@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import fields, replace
+from typing import Any
 
 import psutil
 import torch
@@ -38,15 +39,12 @@ def _passes(widths: dict[str | None, int], images: int, device: torch.device) ->
 
 def _columns(features: Features, own: slice) -> Features:
     """The same images and labels, with nothing that a measure has left."""
+    empty: dict[str, Any] = {each.name: each.default_factory for each in fields(Features)}
     return replace(
         features,
         clean={split: rows[:, own].contiguous() for split, rows in features.clean.items()},
         make_views=lambda split: features.make_views(split)[..., own].contiguous(),
-        **{
-            each.name: each.default_factory()
-            for each in fields(Features)
-            if each.default_factory in (dict, list)
-        },  # type: ignore[misc]
+        **{name: make() for name, make in empty.items() if make in (dict, list)},
     )
 
 
@@ -54,7 +52,8 @@ def evaluate_every_block(
     given: GivenEncoder, images: Images, config: EncoderTrial, runtime: Runtime
 ) -> dict[str | None, Evaluation]:
     """By layer, from the input on; the last, None, is the encoder's own output."""
-    done, progress = {}, progress_in_the_log()
+    done: dict[str | None, Evaluation] = {}
+    progress = progress_in_the_log()
     with ready_to_measure(given, images, config, runtime) as ready:
         encoder = ready.encoder.at_layer(None) if ready.encoder.layer else ready.encoder
         widths = block_widths(encoder)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from mi_ray.models.encoder import Encoder
 from mi_ray.models.pooling import MAX_LAYER_WIDTH, pool
 
-_BLOCK_CLASS = re.compile(r"Block|Bottleneck|Residual|MBConv|SeparableConv|Layer$")
+_BLOCK_CLASS = re.compile(r"Block|Bottleneck|Residual|MBConv|SeparableConv|(?<!Conv)Layer$")
 _LISTS = (nn.Sequential, nn.ModuleList)
 _WEIGHTED = (nn.modules.conv._ConvNd, nn.Linear)
 _FOLLOWERS = ("activation", "batchnorm", "normalization", "instancenorm")  # torch's modules of such layers
@@ -92,7 +92,7 @@ def block_widths(encoder: Encoder) -> dict[str | None, int]:
             is_open = isinstance(part, _WEIGHTED)
         elif is_open := is_open and type(part).__module__.endswith(_FOLLOWERS):
             blocks[-1] = (name, features.shape[1])  # a bare layer's block ends with its activation
-    return {**dict(blocks), None: encoder.dim}
+    return dict([*blocks, (None, encoder.dim)])
 
 
 class SideBySide(nn.Module):
@@ -104,5 +104,5 @@ class SideBySide(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         calls, last = _outputs(self.encoder, [layer for layer in self.layers if layer], images)
-        features = {**dict(calls), None: last}
+        features = dict([*calls, (None, last)])
         return torch.cat([features[layer] for layer in self.layers], dim=1)

@@ -163,8 +163,8 @@ def build_encoder(config: EncoderConfig, side: int) -> Encoder:
     check_encoder(config)
     file = checkpoint_of(config)
     if config.layer and config.reads_head:
-        backbone = build_encoder(config.model_copy(update={"layer": None}), side)
-        return with_head(backbone, stored_head(file), config.layer)
+        whole = build_encoder(config.model_copy(update={"layer": None}), side)
+        return with_head(whole, stored_head(file), config.layer)
     if file and (header := read_header(file)):
         parts = _our_file(file, header, config)
     elif source := published(config):

@@ -100,8 +100,9 @@ def stated_in(content: Any, origin: str) -> Stated:
         max_pool = not dropped
     # A network that was pickled whole keeps its layers' arguments.
     stems = {settings.get(f"{key.removesuffix('layer1.training')}conv1.padding") for key in settings
-             if key.endswith("layer1.training")} - {None}  # fmt: skip
-    if len(stems) == 1 and values("maxpool.training"):
+             if key.endswith("layer1.training")}  # fmt: skip
+    paddings = [stem[0] for stem in stems if isinstance(stem, tuple)]
+    if len(paddings) == 1 and values("maxpool.training"):
         max_pool = bool(values("maxpool.kernel_size") - {1})
 
     mean, std = channels("mean"), channels("std")
@@ -113,7 +114,7 @@ def stated_in(content: Any, origin: str) -> Stated:
         trainer,
         str(settings["method"]).lower() if trainer == "solo-learn" else None,
         max_pool,
-        stems.pop()[0] if len(stems) == 1 else None,
+        paddings[0] if len(paddings) == 1 else None,
         one("(num|n)_(attention_)?heads|heads", int),
         known or own,
         origin,

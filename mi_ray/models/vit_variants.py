@@ -108,7 +108,7 @@ def fit_vit(
         return recipe, []  # a hybrid, or another variant
     if "rope_embed.periods" in tensors:
         assumed.append("features: the class token")
-        options = {"patch_size": patches.shape[-1], "global_pool": "token"}
+        options: dict[str, Any] = {"patch_size": patches.shape[-1], "global_pool": "token"}
         return replace(recipe, options=options | recipe.options), []
     is_beit = recipe.architecture.startswith("beit")
     options = _beit_options(tensors) if is_beit else _token_options(tensors, is_named)

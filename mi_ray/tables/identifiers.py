@@ -20,6 +20,7 @@ _GROUP_WORDS = {
 _LABEL_WORDS = {
     *("label", "labels", "class", "classes", "subclass", "superclass", "target", "y", "category", "type"),
     *("species", "genus", "breed", "fine", "coarse", "synset", "wnid", "kind", "diagnosis", "digit"),
+    *("subtype", "subcategory", "variety", "cultivar", "concept", "character", "letter"),
 }
 _QUANTITIES = {
     *(
@@ -41,6 +42,7 @@ _QUANTITIES = {
 }
 _CODE = re.compile(r"\S*\d\S*")  # P003, TCGA-A1-A0SB, 9f86d0
 _FEWEST_GROUPS, _MANY_GROUPS = 6, 20
+FEW_ROWS = 8  # for each value: too few to learn and test a class on
 _TIES_EXPECTED = 7  # measurements would then be all different in under 1 table of 1,000
 
 
@@ -137,7 +139,7 @@ def looks_like_group(name: object, values: Iterable[Any], labels: Iterable[Any] 
         return True
     if whole is None:
         return all(map(_CODE.fullmatch, cells.unique()))
-    if labels is None or not 2 <= len(cells) / distinct <= 50:
+    if labels is None or not 2 <= len(cells) / distinct <= FEW_ROWS:
         return False
     other = pd.Series(list(labels)).iloc[cells.index]
     return bool(1 < other.nunique() < distinct and other.groupby(cells).nunique().max() == 1)

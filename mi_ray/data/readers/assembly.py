@@ -42,7 +42,7 @@ def open_listed(
         check_classes(listing)
         return assemble(listing, *decode(listing.stream, config, writer), config.seed, writer)
 
-    settings = [str(config.path), config.size, config.crop, config.skip_bad, config.seed]
+    settings: list[object] = [str(config.path), config.size, config.crop, config.skip_bad, config.seed]
     settings += [config.labels, config.label_kind, config.group, config.bands, config.levels]
     return with_notes_told(cached(config.name, [file_stamps(files), settings, key], build))
 

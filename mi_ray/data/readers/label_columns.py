@@ -13,7 +13,7 @@ from mi_ray.data.readers.folders import IMAGE_SUFFIXES
 from mi_ray.data.readers.labels import ONLY_TASK, Labels, a_few
 from mi_ray.data.tasks import read_groups, read_labels, yes_no
 from mi_ray.errors import InputError
-from mi_ray.tables.identifiers import is_group_name, is_identifier, looks_like_group, name_words
+from mi_ray.tables.identifiers import FEW_ROWS, is_group_name, is_identifier, looks_like_group, name_words
 from mi_ray.tables.table import column_key, find_column
 
 _MAIN_COLUMNS = ("label", "labels", "class", "target")
@@ -141,10 +141,9 @@ def _label_columns(
                 )
     notes += [f"The column {name!r} is not used as a task: {why}." for name, why in reasons.items() if why]
     names = [name for name, reason in reasons.items() if reason is None]
+    last = [name for name in suspects if len(columns[name]) <= FEW_ROWS * len(set(columns[name]))]
     wants_numbers = config.kind_of(0) == "measurement"
-    return sorted(
-        names, key=lambda name: (not _is_main(name), name in suspects, wants_numbers and name in usual)
-    )
+    return sorted(names, key=lambda name: (not _is_main(name), name in last, wants_numbers and name in usual))
 
 
 def _not_a_task(name: str, cells: list[Any]) -> str | None:

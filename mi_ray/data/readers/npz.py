@@ -61,9 +61,9 @@ def list_npz(files: dict[str, Path], where: Path, title: str, config: DataConfig
             parts = [other for other in parts if other is not part]
         arrays = [part.labels for part in parts if part.labels is not None]
         classes = [part.classes or parts[0].classes for part in parts]
-        name = config.labels[0] if config.labels else ONLY_TASK
-        if labels := joined_labels(arrays, classes, config.kind_of(0), str(where), name):
-            tasks[name] = labels
+        task = config.labels[0] if config.labels else ONLY_TASK
+        if labels := joined_labels(arrays, classes, config.kind_of(0), str(where), task):
+            tasks[task] = labels
     elif any(map(_has_labels, parts)):
         notes.append("The training images have no labels, so all images count as unlabelled.")
     grouped = [part.groups for part in parts if part.groups is not None]

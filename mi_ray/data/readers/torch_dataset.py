@@ -151,8 +151,8 @@ def _class_list(dataset: Any) -> list[str] | None:
 
 def _named_part(item: Any, name: str, setting: str) -> Any:
     """A dict's value, or a tuple's by its position: `data.group=2`."""
-    parts = dict(enumerate(item)) if isinstance(item, tuple | list) else item
-    parts = {str(key): part for key, part in parts.items()} if isinstance(parts, Mapping) else {}
+    keyed = dict(enumerate(item)) if isinstance(item, tuple | list) else item
+    parts = {str(key): part for key, part in keyed.items()} if isinstance(keyed, Mapping) else {}
     if name not in parts:
         raise InputError(f"{setting} names a key or a position in each item. {unknown('one', name, parts)}")
     return parts[name]
