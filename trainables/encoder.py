@@ -144,6 +144,8 @@ def _with_our_loop(
 
     summary, reused = None, False
     if epochs:
+        if config.encoder.starts_from_file:
+            store.forget_unless_made_by(_fresh_encoder(config, data.side, context, None), epochs)
         summary, reused = store.trained(
             kept_epochs, lambda: _train(config, data, context, store, kept_epochs), config.measures_head
         )

@@ -71,5 +71,9 @@ class EncoderConfig(Section):
     )
 
     @property
+    def starts_from_file(self) -> bool:
+        return self.weights is not None or (isinstance(self.name, Path) and not self.name.is_dir())
+
+    @property
     def reads_head(self) -> bool:
         return f"{self.layer}.".startswith("method.head.")

@@ -215,8 +215,8 @@ class EncoderTrial(EncoderTraining):
         return {task: name if len(tasks) == 1 else f"{name}:{task}" for task in measured}
 
     def versions(self) -> dict[str, int]:
-        measures = self.measure.versions()
-        return super().versions() | {"features": 1} | measures
+        # Some checkpoints once loaded into the wrong network.
+        return super().versions() | {"features": 1 + self.encoder.starts_from_file} | self.measure.versions()
 
     def fitted_to(self, facts: Mapping[str, DataFacts]) -> Sequence[Self]:
         tasks = list(facts["data"].largest_class)

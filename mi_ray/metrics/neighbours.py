@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from mi_ray.config.measures import MeasureConfig
+from mi_ray.intervals import share_interval
 from mi_ray.metrics.features import Features, unit_length
 
 TEMPERATURE = MeasureConfig().knn_temperature
@@ -32,4 +33,6 @@ def knn_accuracy(features: Features, task: str) -> dict[str, float]:
     weights, neighbours = features.shared(_nearest)
     classes = features.targets(task, "train")[neighbours]
     votes = weights.new_zeros(len(weights), features.n_classes(task)).scatter_add_(1, classes, weights)
-    return {"knn_accuracy": float((votes.argmax(1) == features.targets(task, "test")).double().mean())}
+    hits = (votes.argmax(1) == features.targets(task, "test")).cpu().numpy()
+    low, high = share_interval(hits, features.groups_in("test"))
+    return {"knn_accuracy": float(hits.mean()), "knn_accuracy_low": low, "knn_accuracy_high": high}

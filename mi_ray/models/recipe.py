@@ -39,6 +39,12 @@ def is_safetensors(path: Path) -> bool:
     return start[8:] == b"{" and int.from_bytes(start[:8], "little") < path.stat().st_size
 
 
+def header_in(content: bytes) -> Header:
+    """Of one of our files, held in memory."""
+    described = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    return TypeAdapter(Header).validate_json(described["__metadata__"][_HEADER_KEY])
+
+
 def read_header(path: Path) -> Header | None:
     """None for a file that mi-ray did not write."""
     try:

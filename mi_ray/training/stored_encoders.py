@@ -11,18 +11,20 @@ from torch import nn
 from mi_ray.config.encoder import HEAD_SUFFIX
 from mi_ray.models.encoder import Encoder
 from mi_ray.models.heads import head_to_bytes, tensors_of
-from mi_ray.models.recipe import Header
+from mi_ray.models.recipe import Header, header_in
 from mi_ray.training.stored_products import ProductStore
 from mi_ray.trial import TrialContext
 
 
-def encoder_to_bytes(encoder: Encoder) -> bytes:
-    """The backbone under its own key names, with a header that rebuilds it."""
+def _header(encoder: Encoder, layer: str | None = None) -> Header:
     # From now on the weights have a size of their own: the one they were trained at.
     preprocessing = replace(encoder.preprocessing, input_size=encoder.input_size or encoder.side)
-    return save(
-        tensors_of(encoder.backbone), Header(encoder.recipe, preprocessing, encoder.layer).as_metadata()
-    )
+    return Header(encoder.recipe, preprocessing, layer)
+
+
+def encoder_to_bytes(encoder: Encoder) -> bytes:
+    """The backbone under its own key names, with a header that rebuilds it."""
+    return save(tensors_of(encoder.backbone), _header(encoder, encoder.layer).as_metadata())
 
 
 class EncoderStore(ProductStore):
@@ -51,6 +53,15 @@ class EncoderStore(ProductStore):
     def has(self, epochs: list[int], heads: bool = False) -> bool:
         files = [*map(self.file, epochs), *map(self._head_file, epochs if heads else ())]
         return all(self.load(file, load) is not None for file in files)
+
+    def forget_unless_made_by(self, encoder: Encoder, epoch: int) -> None:
+        """A checkpoint that is now read as another network, such as with more heads, must be trained again."""
+        stored = self.load(self.file(epoch), header_in)
+        if stored is not None and stored.as_metadata() != _header(encoder).as_metadata() and self.summary():
+            self._warn(
+                f"{self.file(epoch)} began from its checkpoint read otherwise, so it is trained again."
+            )
+            self.write(f"{self._stem}.json", b"{}")
 
     def put_summary(self, summary: dict[str, Any]) -> None:
         self.write(f"{self._stem}.json", json.dumps({**summary, "versions": self._versions}).encode())
