@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from mi_ray.analysis.stats.columns import mixed_versions
 from mi_ray.analysis.study import Study
 from mi_ray.errors import InputError
 from mi_ray.store.folder import MANIFEST, ResultFolder, TrialState
@@ -139,7 +140,7 @@ def _is_folder(source: object) -> bool:
 
 def _table(source: pd.DataFrame | str | os.PathLike[str]) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
-        return source
+        return source.reset_index([name for name in source.index.names if name and name not in source])
     if Path(source).is_dir() and not Path(source, "results.csv").is_file():
         raise InputError(f"{source} is not a result folder: it has no {MANIFEST}. Give a run's --out.")
     return read_table(Path(source, "results.csv") if Path(source).is_dir() else Path(source))
@@ -156,6 +157,8 @@ def merged_table(sources: Sequence[Any]) -> tuple[pd.DataFrame, list[str]]:
     study, warnings = merged_study(studies) if studies else (None, [])
     frames = [study.table] if study else []
     frames += [_table(source) for source in sources if not _is_folder(source)]
+    if len(studies) < len(sources):  # a folder's own records have told of its versions
+        warnings += mixed_versions(frames)
     if len(frames) == 1:
         return frames[0], warnings
     spelling = {column_key(name): name for frame in reversed(frames) for name in frame.columns}
@@ -163,11 +166,9 @@ def merged_table(sources: Sequence[Any]) -> tuple[pd.DataFrame, list[str]]:
     table.attrs = {
         "measures": {key: each for frame in frames for key, each in frame.attrs.get("measures", {}).items()}
     }
-    if (
-        "data.fingerprint" in table
-        and len({frozenset(frame.get("data.fingerprint", ())) for frame in frames}) > 1
-    ):
-        warnings.append("The tables differ in data: see their data.fingerprint.")
+    for what, column in (("data", "data.fingerprint"), ("precision", "train.precision")):
+        if len({frozenset(frame[column].dropna()) for frame in frames if column in frame}) > 1:
+            warnings.append(f"The tables differ in {what}: see their {column}.")
     if {"trial_id", "status", "arm", "task"} <= set.intersection(*(set(frame) for frame in frames)):
         table = table[~table.duplicated([name for name in table if name not in ("seconds", "error")])]
     return table, warnings

@@ -21,7 +21,7 @@ logger = logging.getLogger("mi_ray")
 def table_files(words: EffectsWording) -> dict[str, bytes]:
     """By suffix. The CSV has the columns of `effects`; the others are rounded, for people."""
     shown, table = words.readable(), words.table
-    remarks = [words.caption(), *table.warnings]
+    remarks = [words.caption(), *table.notes, *table.warnings]
     comments = map(writing.latex_comment, [r"Needs \usepackage{booktabs}.", *remarks])
     paragraphs = map(writing.markdown_text, [*remarks, *words.sentences()])
     texts = {

@@ -3,17 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations, product
+from statistics import mode
 
 import numpy as np
 
-from mi_ray.analysis.ablation.runs import Cell, RunTable
+from mi_ray.analysis.ablation.runs import NO_VALUE, Cell, RunTable
 from mi_ray.analysis.stats.contrasts import Contrast
 from mi_ray.errors import InputError, unknown
+from mi_ray.tables.cells import is_missing
 
 MOST_INTERACTIONS = 40  # each row widens every interval
+UNPAIRED = "Unpaired: "
 _BASELINE_NAMES = ("base", "baseline", "full", "full method", "full model", "control", "default", "reference")
 
 
@@ -25,6 +27,7 @@ class EffectRow:
     baseline: str
     blocks: tuple[tuple[Cell, ...], ...]
     signs: tuple[int, ...] = (1, -1)
+    unmatched: int = 0  # combinations of the other keys at which only one side ran
 
     @property
     def is_interaction(self) -> bool:
@@ -39,12 +42,23 @@ class EffectRow:
         return np.array(self.signs * len(self.blocks)) / max(len(self.blocks), 1)
 
 
+def _number(text: str) -> float:
+    """As a table's reader takes it: `10%` is 10. A flag is 0 or 1. NaN for other text."""
+    try:
+        return float({"false": "0", "true": "1"}.get(text.casefold(), text.rstrip("% ")))
+    except ValueError:
+        return math.nan
+
+
 def _level_named(given: str, levels: Sequence[str]) -> str | None:
-    found = [level for level in levels if level == given]
-    found = found or [level for level in levels if level.casefold() == given.strip().casefold()]
-    for level in levels if not found else ():
-        with suppress(ValueError):  # 1e-3 is 0.001
-            found += [level] * math.isclose(float(level), float(given), rel_tol=1e-5)
+    """The one that is spelt so, or means the same: `1e-3` is 0.001, and a long fraction is its rounded name."""
+    text, number = given.strip(), _number(given.strip())
+    found = (
+        [level for level in levels if level == given]
+        or [level for level in levels if level.casefold() == text.casefold()]
+        or [level for level in levels if _number(level) == number]
+        or [level for level in levels if level == (NO_VALUE if is_missing(text) else f"{number:.6g}")]
+    )
     return found[0] if len(found) == 1 else None
 
 
@@ -71,9 +85,7 @@ def _baselines(runs: RunTable, given: Sequence[str]) -> dict[str, str]:
         cell for cell in runs.values if all(cell[runs.keys.index(key)] == chosen[key] for key in chosen)
     ]
     for key in (key for key in counts if key not in chosen):
-        chosen[key] = Counter(cell[runs.keys.index(key)] for cell in fitting or runs.values).most_common(1)[
-            0
-        ][0]
+        chosen[key] = mode(cell[runs.keys.index(key)] for cell in fitting or runs.values)
         runs.notes.append(f"The baseline of {key} is {chosen[key]}; see --baseline.")
     return chosen
 
@@ -82,6 +94,7 @@ def _crossed(runs: RunTable, baselines: dict[str, str], keys: Sequence[str]) -> 
     """The effects of one key's values, or the interactions of two keys' values."""
     places = [runs.keys.index(key) for key in keys]
     groups: dict[Cell, list[tuple[Cell, ...]]] = {}
+    cell_counts: Counter[Cell] = Counter()
     for cell in runs.values:
         levels = tuple(cell[place] for place in places)
         if all(level != baselines[key] for key, level in zip(keys, levels, strict=True)):
@@ -91,6 +104,7 @@ def _crossed(runs: RunTable, baselines: dict[str, str], keys: Sequence[str]) -> 
             ]
             block = tuple(product(*choices))
             groups.setdefault(levels, []).extend([block] * all(each in runs.values for each in block))
+            cell_counts[levels] += 1
 
     def name(levels: Sequence[str]) -> str:
         named = [
@@ -101,7 +115,11 @@ def _crossed(runs: RunTable, baselines: dict[str, str], keys: Sequence[str]) -> 
 
     signs = (1, -1) if len(keys) == 1 else (1, -1, -1, 1)
     baseline = name([baselines[key] for key in keys])
-    return [EffectRow(name(levels), baseline, tuple(blocks), signs) for levels, blocks in groups.items()]
+    most = max(map(len, groups.values()), default=0)
+    return [
+        EffectRow(name(levels), baseline, tuple(blocks), signs, max(cell_counts[levels], most) - len(blocks))
+        for levels, blocks in groups.items()
+    ]
 
 
 def _whole_settings(runs: RunTable, baselines: dict[str, str]) -> list[EffectRow]:
@@ -179,14 +197,13 @@ def compared(runs: RunTable, row: EffectRow) -> tuple[Contrast, float, str]:
         doubt = "" if row.blocks else "It never ran with the other keys as the baseline has them."
         return Contrast(0, math.nan, doubt=doubt or "There is no run to compare."), math.nan, ""
     seeds, most = set.intersection(*shared.values()), max(shared.values(), key=len)
-    if (
-        len(seeds) < max(2, len(most) / 2) <= len(most)
-    ):  # a few poor blocks must not cost all others their seeds
+    # A few poor blocks must not cost all others their seeds.
+    if len(seeds) < max(2, len(most) / 2) <= len(most):
         seeds, shared = most, {block: own for block, own in shared.items() if own >= most}
-    lost = len(row.blocks) - len(shared)
-    note = f"{lost} of {len(row.blocks)} combinations of the other keys lack runs, and are left out. " * bool(
-        lost
-    )
+    combinations_run = len(row.blocks) + row.unmatched
+    lost = combinations_run - len(shared)
+    note = f"{lost} of {combinations_run} combinations of the other keys lack runs, and are left out. "
+    note *= bool(lost)
     row = replace(row, blocks=tuple(shared))
     fewest, step = min(counts[cell] for cell in row.cells), len(row.signs)
     if len(seeds) >= max(min(fewest, 2), fewest / 2):
@@ -194,11 +211,11 @@ def compared(runs: RunTable, row: EffectRow) -> tuple[Contrast, float, str]:
         note += _dropped(len(set().union(*(runs.values[cell] for cell in row.cells)) - seeds))
         return Contrast.paired(values, row.weights), float(values[:, ::step].mean()), note.strip()
     samples = [np.array([*runs.values[cell].values()]) for cell in row.cells]
-    failed, samples = (
-        sum(np.isnan(each).sum() for each in samples),
-        [each[~np.isnan(each)] for each in samples],
+    failed = sum(np.isnan(each).sum() for each in samples)
+    samples = [each[~np.isnan(each)] for each in samples]
+    note += UNPAIRED + (
+        "too few seeds are shared." if runs.has_seeds else "there is no seed column; see --seed."
     )
-    note += "Unpaired: " + ("too few seeds are shared." if runs.has_seeds else "there is no seed column.")
     note += f" Runs without a value: {failed}." * bool(failed)
     mean = float(np.mean([each.mean() for each in samples[::step]]))
     return Contrast.unpaired(samples, row.weights), mean, note

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -17,11 +18,10 @@ from mi_ray.analysis.stats.contrasts import Effect, VerdictRule
 from mi_ray.analysis.stats.sequential import Looks
 from mi_ray.config.description import SHARE, Measure
 from mi_ray.errors import InputError
-from mi_ray.tables.identifiers import name_words
+from mi_ray.tables.table import column_key
 
 logger = logging.getLogger("mi_ray")
 
-_FALLING = {"loss", "error", "err", "mse", "rmse", "mae", "perplexity", "ppl", "regret", "fid", "wer", "ece"}
 _SATURATED = 0.995
 
 
@@ -49,9 +49,13 @@ class EffectsTable:
     remarks: list[str]  # one for each row
 
     @property
+    def is_share(self) -> bool:
+        return self.measure is not None and self.measure.unit == SHARE
+
+    @cached_property
     def in_percent(self) -> bool:
-        is_share = self.measure is not None and self.measure.unit == SHARE
-        return is_share and not any(abs(mean) > 1 for mean in self.means)  # a user's table may hold 94.4
+        """Whether the values are fractions, which people read as percentages. A user's table may hold 94.4."""
+        return self.is_share and not any(abs(value) > 1 for value in self.runs.numbers(self.runs.values))
 
     @property
     def notes(self) -> list[str]:
@@ -95,33 +99,36 @@ def _declared(frame: pd.DataFrame) -> dict[str, Any]:
     return first | {"looks": Looks(int(rule["decide.first_look"].min()), last)}
 
 
+def _with_declared(asked: EffectsQuestion, declared: dict[str, Any], frame: pd.DataFrame) -> EffectsQuestion:
+    """The rule's margin and direction hold for its own metric alone."""
+    if asked.task is None and "task" in declared:
+        asked = replace(asked, task=str(declared["task"]))
+    if not (asked.baseline or asked.by) and "baseline" in declared:
+        asked = replace(asked, baseline=[str(declared["baseline"])])
+    if (metric := declared.get("metric")) not in frame or column_key(asked.metric or metric) != column_key(
+        metric
+    ):
+        return asked
+    margin = declared["margin"] if asked.margin is None else asked.margin
+    lower = declared["mode"] == "min" if asked.lower_is_better is None else asked.lower_is_better
+    return replace(asked, metric=metric, margin=margin, lower_is_better=lower)
+
+
 def _lower_is_better(runs: RunTable, measure: Measure | None) -> bool:
     if measure is not None and measure.sign:
         return measure.sign < 0
     if runs.metric == "rmse_bits":  # of an estimator's trial
         return True
     doubt = f"A higher {runs.metric} counts as better. If a lower one is, add --lower-is-better."
-    (runs.notes if _FALLING.isdisjoint(name_words(runs.metric)) else runs.warnings).append(doubt)
+    (runs.warnings if columns.sounds_lower_is_better(runs.metric) else runs.notes).append(doubt)
     return False
 
 
 def effects_table(frame: pd.DataFrame, asked: EffectsQuestion | None = None) -> EffectsTable:
-    asked, declared = asked or EffectsQuestion(), _declared(frame)
-    if asked.metric in (None, declared.get("metric")) and declared.get("metric") in frame:
-        asked = replace(
-            asked,
-            metric=declared["metric"],
-            margin=declared["margin"] if asked.margin is None else asked.margin,
-            lower_is_better=declared["mode"] == "min"
-            if asked.lower_is_better is None
-            else asked.lower_is_better,
-        )
-    task = asked.task or (str(declared["task"]) if "task" in declared else None)
-    runs = read_runs(frame, asked.by, asked.metric, asked.seed, task)
-    baseline = asked.baseline or (
-        [str(declared["baseline"])] if "baseline" in declared and not asked.by else []
-    )
-    rows = lay_out(runs, baseline, keys_were_named=bool(asked.by))
+    declared = _declared(frame)
+    asked = _with_declared(asked or EffectsQuestion(), declared, frame)
+    runs = read_runs(frame, asked.by, asked.metric, asked.seed, asked.task)
+    rows = lay_out(runs, asked.baseline, keys_were_named=bool(asked.by) or runs.compared != runs.keys)
     measure = columns.measure_of(runs.metric, frame) or columns.measure_of(
         runs.metric.removeprefix("val_"), frame
     )
@@ -136,6 +143,9 @@ def effects_table(frame: pd.DataFrame, asked: EffectsQuestion | None = None) -> 
         _judge_in_sequence(
             table, stops=(runs.metric, rule.margin) == (declared["metric"], declared["margin"])
         )
+    table.remarks = [
+        f"{remark} {found.note}".strip() for remark, found in zip(table.remarks, table.effects, strict=True)
+    ]
     _check(table)
     return table
 
@@ -156,7 +166,12 @@ def _check(table: EffectsTable) -> None:
             f"{runs.metric} runs from 0 to 1, so a margin of {table.rule.margin:g} would call anything the "
             f"same. For {table.rule.margin:g} points, give {table.rule.margin / 100:g}."
         )
-    found = [value for of_cell in runs.values.values() for value in of_cell.values() if value == value]
+    found = runs.numbers(runs.values)
+    if table.is_share and not table.in_percent and min(found) <= 1 and max(found) > 10:
+        runs.warnings.append(
+            f"{runs.metric} runs from {min(found):g} to {max(found):g}. If that mixes fractions with percentages, "
+            "write it one way."
+        )
     if table.in_percent and not table.rule.lower_is_better and found and min(found) >= _SATURATED:
         runs.warnings.append(f"Every run's {runs.metric} is at its ceiling, where no effect can show.")
     if table.measure is not None and table.measure.unit == "bits":

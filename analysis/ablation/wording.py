@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from mi_ray.analysis.ablation.rows import EffectRow
+from mi_ray.analysis.ablation.rows import UNPAIRED, EffectRow
 from mi_ray.analysis.ablation.table import EffectsTable
 from mi_ray.analysis.stats.contrasts import MOST_SEEDS, OPEN, Effect
 from mi_ray.config.description import SHARE
@@ -56,7 +56,9 @@ class EffectsWording:
     def caption(self) -> str:
         table, rule = self.table, self.table.rule
         task = f" on the task {table.runs.task}" if table.runs.task else ""
-        paired = "unpaired" if all("Unpaired" in remark for remark in table.remarks) else "paired by seed"
+        unpaired = [UNPAIRED in remark for remark in table.remarks]
+        paired = "unpaired" if all(unpaired) else "paired by seed"
+        paired += " where seeds are shared" * (any(unpaired) and not all(unpaired))
         text = f"The difference in {self.name}{task} from {' and '.join(self.baselines)}, {paired}; "
         text += f"{'lower' if rule.lower_is_better else 'higher'} is better. "
         text += (
@@ -67,28 +69,19 @@ class EffectsWording:
         if rule.looks:
             text += f", and for a look after each seed from {rule.looks.first} to {rule.looks.last}"
         text += "." + f" “Same” is within {self.margin}." * bool(rule.margin)
-        return text + " Each row has its own seeds." * (len({found.n for found in table.effects}) > 1)
+        counts = {found.n for found in table.effects} | {len(self._baseline_values())} - {0}
+        return text + " Each row has its own seeds." * (len(counts) > 1)
 
-    def _baseline_line(self) -> list[list[str]]:
-        """Where the rows share one baseline cell: its mean over all of its seeds."""
+    def _baseline_values(self) -> list[float]:
+        """At all of its seeds. None unless the rows share one baseline cell."""
         cells = {block[-1] for row in self.table.rows for block in row.blocks}
-        values = [each for cell in cells for each in self.table.runs.values[cell].values() if each == each]
-        if len(cells) != 1 or not values:
-            return []
-        return [
-            [
-                self.baselines[0],
-                str(len(values)),
-                self.number(float(np.mean(values)), ""),
-                "",
-                "",
-                "baseline",
-                "",
-            ]
-        ]
+        return self.table.runs.numbers(cells) if len(cells) == 1 else []
 
     def readable(self) -> pd.DataFrame:
-        table, lines = self.table, self._baseline_line()
+        table, lines = self.table, []
+        if values := self._baseline_values():
+            shown = self.number(float(np.mean(values)), "")
+            lines.append([self.baselines[0], str(len(values)), shown, "", "", "baseline", ""])
         for row, found, mean in zip(table.rows, table.effects, table.means, strict=True):
             ends = "–" if math.isnan(found.low) else f"[{self.number(found.low)}, {self.number(found.high)}]"
             needed = "" if found.verdict != OPEN else str(found.seeds_needed or "–")

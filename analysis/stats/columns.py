@@ -10,12 +10,14 @@ from mi_ray.config.description import SHARE, Measure, is_qualifier
 from mi_ray.config.measures import MEASURES, OF_TRAINING, built_in_measures
 from mi_ray.errors import InputError
 from mi_ray.tables.cells import is_missing, is_number
+from mi_ray.tables.identifiers import name_words
 from mi_ray.tables.table import column_key
 
 _BOOKKEEPING = {"trial_id", "status", "task", "setting", "arm", "control", "control_id", "seed"}
 _COMPANIONS = {"seconds", "train_loss", "epochs_trained", "error"}
 _COMPANION_PREFIXES = ("val_", "n_", "bound_")
 _COMPANION_SUFFIXES = ("_entropy_bits", "_seconds")
+_FALLING = {"loss", "error", "err", "mse", "rmse", "mae", "perplexity", "ppl", "regret", "fid", "wer", "ece"}
 _DECORATED_NUMBER = re.compile(r"\W{0,3}\d[\d.,]*\D{0,6}")  # 25.6M, 94.4*, (0.9)
 
 
@@ -38,6 +40,11 @@ def measure_of(column: str, frame: pd.DataFrame | None = None) -> Measure | None
     if frame is not None and (custom := frame.attrs.get("measures", {}).get(column)):
         return Measure("", (column,), **custom)
     return {_bare(name): measure for name, measure in built_in_measures().items()}.get(_bare(column))
+
+
+def sounds_lower_is_better(column: str) -> bool:
+    """Enough for a warning, never for a verdict."""
+    return not _FALLING.isdisjoint(name_words(column))
 
 
 def traits_of(metric: str, frame: pd.DataFrame) -> Traits:

@@ -32,6 +32,7 @@ class Contrast:
     error: float = math.nan  # the standard error
     df: float = math.nan
     doubt: str = ""
+    note: str = ""  # how the error was found, if not from the spread
 
     @classmethod
     def paired(cls, values: np.ndarray, weights: np.ndarray) -> "Contrast":
@@ -40,13 +41,15 @@ class Contrast:
         if n < 2:
             return cls._without_spread(n, differences[0] if n else math.nan)
         spread, noise = differences.std(ddof=1), _ROUNDING * np.abs(values).max()
+        note = ""
         if spread <= noise:
             if np.ptp(values, axis=0).max() <= noise:
                 return cls._without_spread(n, differences.mean())
             # Equal differences are luck among coarse values. Their rounding alone would give this spread.
             gaps = np.diff(np.sort(values, axis=None))
             spread = gaps[gaps > noise].min(initial=np.ptp(values)) * math.sqrt(weights @ weights / 12)
-        return cls(n, float(differences.mean()), float(spread / math.sqrt(n)), n - 1)
+            note = "Every seed gives the same difference, so the interval is that of the values' rounding."
+        return cls(n, float(differences.mean()), float(spread / math.sqrt(n)), n - 1, note=note)
 
     @classmethod
     def unpaired(cls, samples: Sequence[np.ndarray], weights: np.ndarray) -> "Contrast":
@@ -80,6 +83,7 @@ class Effect:
     verdict: EffectVerdict
     seeds_needed: int | None  # in all, for 80% power
     doubt: str = ""
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -125,6 +129,7 @@ class VerdictRule:
                 verdict,
                 int(seeds) if seeds <= MOST_SEEDS else None,
                 each.doubt or (early if math.isnan(lowest) else ""),
+                each.note,
             )
             for each, lowest, highest, verdict, seeds in judged
         ]

@@ -19,7 +19,6 @@ from mi_ray.tables.table import column_key, find_column, read_table
 logger = logging.getLogger("mi_ray")
 
 MAX_METRICS = 2000
-_LOWER_IS_BETTER = {"loss", "error", "err", "mse", "rmse", "mae", "perplexity", "regret", "fid"}
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ def analyse(
                 sections.append(RankedTable(source, task, ranking, variation))
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
-    if not minimize and _LOWER_IS_BETTER & set(column_key(target).split("_")):
+    if not minimize and columns.sounds_lower_is_better(target):
         logger.warning(f"Rank and regret take a higher {target} as better. If lower is, add --minimize.")
     if len(sources) > 1:
         rankings = {name: [part.ranking for part in sections if part.table == name] for name in sources}

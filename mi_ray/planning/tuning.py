@@ -84,9 +84,8 @@ class Tuning:
                 raise InputError("`tune` needs one trial per point. Name one task in train.pairing.")
             if values:
                 candidates.setdefault(jobs[0].id, TuningCandidate(values, jobs))
-        return (
-            list(candidates.values()) if len(candidates) > 1 or len(tried) == 1 else []
-        )  # or the keys do nothing
+        keys_do_nothing = len(candidates) == 1 < len(tried)
+        return [] if keys_do_nothing else list(candidates.values())
 
     @property
     def jobs(self) -> list[Job]:
@@ -122,9 +121,8 @@ class Tuning:
                 winner = min(tied, key=lambda each: len(_edges(each, candidates)))
                 point = replace(point, settings=point.settings | flatten(winner.values))
                 remarks = [f"{len(tied)} candidates tie on validation images."] * (len(tied) > 1)
-                remarks += [
-                    f"The best lies at the edge: {edge}. Widen `tune`." for edge in _edges(winner, candidates)
-                ]
+                edges = _edges(winner, candidates) if len(tied) < len(candidates) else []
+                remarks += [f"The best lies at the edge: {edge}. Widen `tune`." for edge in edges]
                 shown = {key: label(value) for key, value in for_json(winner.values).items()}
                 value = best if self.goal.mode == "max" else -best
                 choice |= {"chosen": shown, "value": value, "remark": " ".join(remarks)}

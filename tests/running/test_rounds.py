@@ -52,6 +52,7 @@ def test_seeds_go_only_to_open_rows_and_a_finished_sweep_adds_nothing(tmp_path, 
     assert effect(wide["idle"][: seeds["idle"] - 1], wide["base"], **rule).verdict == "cannot tell"
     for copy in (table.sort_values("accuracy"), tmp_path / "results.csv"):  # the rule travels with the table
         assert verdicts(copy)["low"].to_dict() == pytest.approx(found["low"].to_dict())
+    assert mi_ray.effects(tmp_path, metric="Accuracy").set_index("setting").equals(found)
 
     count = len(ran)
     mi_ray.Sweep.load(tmp_path / "sweep.yaml").run(tmp_path, ray=False)
@@ -109,6 +110,12 @@ def test_any_order_and_any_kills_give_the_same_trials_and_verdicts(tmp_path, mon
 
 
 @pytest.mark.slow
+def test_candidates_that_all_tie_have_no_edge(tmp_path, monkeypatch, caplog):
+    make_up(monkeypatch, lambda config: {"accuracy": 0.5, "val_accuracy": 0.5})
+    mi_ray.Sweep("study", TINY, tune={"train.lr": RATES[:2]}).run(tmp_path, ray=False)
+    assert "2 candidates tie" in caplog.text and "edge" not in caplog.text
+
+
 def test_a_step_adds_more_seeds_at_once_and_changes_no_verdict(tmp_path, monkeypatch):
     make_up(monkeypatch, truth)
     sweep().run(tmp_path / "one", ray=False)

@@ -22,6 +22,15 @@ def runs(seeds=6):
     return frame.assign(accuracy=0.6 + frame["method"].map(LIFTS) + luck)
 
 
+def crossed(frame, **column):
+    return frame.merge(pd.DataFrame(column), how="cross")
+
+
+def with_a_rerun(frame):
+    frame = frame.assign(commit=np.where(frame["seed"] < 3, "old", "new"))
+    return pd.concat([frame, frame[7:8].assign(commit="new", accuracy=0.5)])
+
+
 def effects(frame, **options):
     return mi_ray.effects(frame, **options).set_index("setting")
 
@@ -76,6 +85,65 @@ def test_a_tracker_s_export_needs_no_flags():
         ID=range(100, 124), Name=[f"run-{n}" for n in range(24)], Runtime=np.arange(24) * 1.5, lr=0.1
     )
     assert effects(frame)["difference"].tolist() == effects(runs())["difference"].tolist()
+    frame = frame.set_index("config.variant").assign(trial_id=frame["Name"].tolist(), status="TERMINATED")
+    frame = frame[["trial_id", "status", "lr", "config.seed", "top1"]]
+    assert effects(frame.rename(columns={"config.seed": "random_state"}))["low"].equals(
+        effects(runs())["low"]
+    )
+
+
+def test_one_seed_is_one_seed_under_a_tracker_s_name():
+    frame = runs().rename(columns={"seed": "lr"}).assign(**{"config.seed": 42})
+    table = effects(frame, by="method")
+    assert set(table["n"]) == {1} and set(table["verdict"]) == {"cannot tell"}
+
+
+@pytest.mark.parametrize(
+    ("cells", "given", "names"),
+    [
+        (["1%", "100%", "10%", "50%"], "100%", ["1", "10", "50"]),
+        ([100_001, 100_000, 7, 0.5], "1e5", ["100001", "7", "0.5"]),
+        ([0.1, 1 / 3, 1_234_567, 1e-5], "0.3333333333", ["0.1", "1234567", "1e-05"]),
+        ([2, 0, 1, 3], "false", ["2", "1", "3"]),
+        ([2, "null", 1, 3], "null", ["2", "1", "3"]),
+    ],
+)
+def test_a_baseline_may_be_typed_as_the_file_has_it(tmp_path, cells, given, names):
+    frame = runs().assign(method=np.repeat(np.array(cells, dtype=object), 6))
+    frame.to_csv(tmp_path / "runs.csv", index=False)
+    table = effects(tmp_path / "runs.csv", by="method", baseline=given)
+    assert table.index.tolist() == names
+    assert table["low"].tolist() == pytest.approx(effects(runs())["low"].tolist())
+
+
+def test_tasks_are_held_and_one_can_be_chosen():
+    frame = crossed(runs(), task=["cars", "pets"])
+    frame["accuracy"] += 0.02 * ((frame["task"] == "pets") & (frame["method"] == "wide"))
+    plain = effects(runs())["difference"]
+    assert (effects(frame)["difference"] - plain).tolist() == pytest.approx([0, 0.01, 0])
+    assert (effects(frame, task="Pets")["difference"] - plain).tolist() == pytest.approx([0, 0.02, 0])
+
+
+def test_a_collapsed_arm_does_not_turn_percentages_into_fractions(tmp_path, cli):
+    frame = pd.DataFrame({"arm": 3 * ["full"] + 3 * ["broken"], "seed": 2 * [0, 1, 2]})
+    frame.assign(accuracy=[76, 77, 78, 0.1, 0.1, 0.1]).to_csv(tmp_path / "runs.csv")
+    status, output, error = cli("effects", tmp_path / "runs.csv", "--margin", 1)
+    assert status == 0 and "-76.9 in accuracy" in output and "fractions with percentages" in error
+
+
+def test_an_interval_that_comes_from_rounding_says_so():
+    frame = runs().assign(accuracy=lambda each: (each["seed"] + (each["method"] == "wide")) / 64)
+    assert "the values' rounding" in effects(frame).loc["wide", "note"]
+
+
+def test_tables_that_differ_in_precision_or_version_are_named(caplog):
+    first, second = (runs().assign(mi_class_bits=1.0).query(half) for half in ("seed < 3", "seed >= 3"))
+    first, second = (
+        first.assign(**{"train.precision": "float32"}),
+        second.assign(**{"train.precision": "bfloat16"}),
+    )
+    effects([first, second.assign(mi_class_version=2)])
+    assert "differ in precision" in caplog.text and "mix versions of mi_class_bits" in caplog.text
 
 
 def grid():
@@ -97,7 +165,9 @@ def test_a_grid_gives_each_key_s_effect_and_the_interactions():
 
 def test_a_hole_in_a_grid_never_passes_for_an_effect():
     frame = grid().query("not (lr == 0.2 and blur == 'on')")
-    assert effects(frame, by="lr", metric="y").loc["0.2", "difference"] == pytest.approx(1, abs=0.1)
+    row = effects(frame, by="lr", metric="y").loc["0.2"]
+    assert row["difference"] == pytest.approx(1, abs=0.1) and "1 of 2 combinations" in row["note"]
+    assert "1 of 2 combinations" in effects(frame, by="lr", baseline=0.2, metric="y").loc["0.1", "note"]
     frame = grid().query("not (lr == 0.4 and blur == 'on' and seed == 4)")
     row = effects(frame, by="lr", metric="y").loc["0.4"]
     assert row["n"] == 4 and row["difference"] == pytest.approx(6, abs=0.1)
@@ -119,7 +189,13 @@ def test_one_seed_can_never_tell():
         (None, {"margin": -1}, "0 or more"),
         (None, {"margin": 1}, "give 0.01"),
         (lambda frame: pd.concat([frame, frame[7:8]]), {}, "Duplicate runs: method=full has seed 1 twice"),
-        (lambda frame: frame.merge(pd.DataFrame({"epoch": [1, 2]}), how="cross"), {}, "Duplicate runs"),
+        (lambda frame: crossed(frame, epoch=[1, 2]), {}, "Duplicate runs"),
+        (with_a_rerun, {"by": "method"}, "seed 1 twice; the rows differ in accuracy, commit"),
+        (with_a_rerun, {}, "Duplicate runs"),
+        (lambda frame: crossed(frame, split=["train", "test"]), {"by": "method"}, "differ in split"),
+        (lambda frame: crossed(frame, metric=["top1", "loss"]), {"by": "method"}, "differ in metric"),
+        (lambda frame: frame.rename(columns={"seed": "epoch"}), {"by": "method"}, "a log's steps"),
+        (lambda frame: frame.assign(accuracy=np.nan), {"metric": "accuracy"}, "is empty"),
         (lambda frame: frame[:6], {"by": "method"}, "only one value"),
         (lambda frame: frame.astype(str).replace(str(frame["accuracy"][3]), "0.5*"), {}, r"holds '0.5\*'"),
         (lambda frame: frame[:0], {}, "no runs"),
@@ -167,5 +243,8 @@ def test_a_setting_that_cannot_be_held_is_named(caplog):
 
 def test_a_footer_is_no_setting_and_two_spellings_are_named(caplog):
     assert effects(pd.concat([runs(), pd.DataFrame({"method": ["(mean of 6)"]})])).equals(effects(runs()))
+    summaries = runs().groupby("method")["accuracy"].agg(["mean", "std"]).stack()
+    summaries = summaries.rename_axis(["method", "seed"]).reset_index(name="accuracy")
+    assert effects(pd.concat([runs(), summaries])).equals(effects(runs())) and "sum up others" in caplog.text
     effects(runs().replace("idle", "Wide"))
     assert "'wide' and 'Wide' count as two settings" in caplog.text
