@@ -81,6 +81,8 @@ def test_the_readme_s_commands_run(arrays, cli):
     """Sweeps are only planned, and an untrained encoder stands in for the one to download."""
     write_class_folders("photos", per_class=20)
     pd.DataFrame(arrays["x"], columns=["accuracy", *"abc"]).to_csv("results.csv", index=False)
+    runs = pd.DataFrame({"method": ["full", "no crop"] * 3, "seed": np.arange(6) // 2})
+    runs.assign(accuracy=arrays["x"][:6, 0]).to_csv("runs.csv", index=False)
     Path("checkpoints").mkdir()
     for name in "ab":
         encoder = build_encoder(EncoderConfig(), 32)
@@ -96,7 +98,7 @@ def test_the_readme_s_commands_run(arrays, cli):
         status, _, error = cli(*words, *extras.get(words[0], []))
         assert status == 0, error
         ran.add(words[0])
-    assert ran == {"list", "run", "new", "evaluate", "compare", "measure", "estimate", "correlate"}
+    assert ran == {"list", "run", "new", "evaluate", "compare", "measure", "estimate", "effects", "correlate"}
 
 
 @pytest.mark.slow
