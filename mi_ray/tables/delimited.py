@@ -19,6 +19,8 @@ from mi_ray.tables.cells import is_number
 logger = logging.getLogger("mi_ray")
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# These encodings agree on ASCII. Masked, it cannot make chardet take a table for an image or a binary file.
+_ASCII_MASK = bytes.maketrans(bytes(range(1, 128)), b"\t" * 31 + b"e" * 96)
 _DELIMITERS = "\t;|,"  # a tie goes to the earlier
 _ONE_COLUMN = "\x1f"  # a delimiter that no table holds
 _SAMPLED_LINES, _SAMPLED_CHARACTERS = 60, 100_000
@@ -38,8 +40,8 @@ def trimmed(cell: str) -> str:
 
 def decode(path: Path) -> str:
     raw = path.read_bytes()
-    printable = raw.translate(bytes.maketrans(b"\x1a\x1b", b"  "))  # end-of-file and colour marks are text
-    encoding = chardet.detect(printable, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
+    masked = raw.translate(_ASCII_MASK)
+    encoding = chardet.detect(masked, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
     with suppress(UnicodeDecodeError):
         if encoding and "\x00" not in (text := raw.decode(encoding)):
             return text.removesuffix("\x1a")  # the end-of-file mark of old Windows tools

@@ -211,3 +211,9 @@ def test_any_floats_survive(tmp_path_factory, rows, marks):
     frame, path = pd.DataFrame(rows, columns=["a", "b"]), tmp_path_factory.getbasetemp() / "floats.csv"
     frame.to_csv(path, sep=marks[0], decimal=marks[1], index=marks[0] != " ")
     pd.testing.assert_frame_equal(read_table(path), frame, check_exact=True)
+
+
+@pytest.mark.parametrize("name", ["GIF89a", "%PDF-1.7", "8BPS", "a\x01\x02", "<meta charset=utf-16>"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-32"])
+def test_text_that_starts_like_another_format_is_still_text(read, name, encoding):
+    assert read(f"{name},b\n1,é\n3,e\n".encode(encoding)) == {name: [1, 3], "b": ["é", "e"]}
