@@ -8,7 +8,7 @@ from mi_ray.intervals import share_interval
 from mi_ray.metrics.features import Features, unit_length
 
 TEMPERATURE = MeasureConfig().knn_temperature
-BLOCK = 2**23  # similarities held at a time
+BLOCK = 2**23  # similarities, or votes, held at a time
 
 
 def _nearest(features: Features) -> tuple[Tensor, Tensor]:
@@ -32,7 +32,12 @@ def _nearest(features: Features) -> tuple[Tensor, Tensor]:
 def knn_accuracy(features: Features, task: str) -> dict[str, float]:
     weights, neighbours = features.shared(_nearest)
     classes = features.targets(task, "train")[neighbours]
-    votes = weights.new_zeros(len(weights), features.n_classes(task)).scatter_add_(1, classes, weights)
-    hits = (votes.argmax(1) == features.targets(task, "test")).cpu().numpy()
+    count = features.n_classes(task)
+    block = max(1, BLOCK // count)
+    winners = [
+        part.new_zeros(len(part), count).scatter_add_(1, voters, part).argmax(1)
+        for part, voters in zip(weights.split(block), classes.split(block), strict=True)
+    ]
+    hits = (torch.cat(winners) == features.targets(task, "test")).cpu().numpy()
     low, high = share_interval(hits, features.groups_in("test"))
     return {"knn_accuracy": float(hits.mean()), "knn_accuracy_low": low, "knn_accuracy_high": high}

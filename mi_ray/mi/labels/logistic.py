@@ -88,9 +88,12 @@ def penalty_path(axes: PrincipalAxes, train: Tensor, val: Tensor, classes: int) 
     weights, path = axes.variances.new_zeros(classes, len(axes.variances)), list[LogisticFit]()
     for inverse_penalty in INVERSE_PENALTIES:
         weights = fit_logistic(axes, train, weights, inverse_penalty)
-        logits = axes.rows["val"] @ weights.T
-        loss = float(torch.nn.functional.cross_entropy(logits, val))
-        score = (float((logits.argmax(1) == val).double().mean()), -loss)
+        hits, loss = 0, 0.0
+        for rows, wanted in zip(axes.rows["val"].split(CHUNK), val.split(CHUNK), strict=True):
+            logits = rows @ weights.T
+            hits += int((logits.argmax(1) == wanted).sum())
+            loss += float(torch.nn.functional.cross_entropy(logits, wanted)) * (len(rows) / len(val))
+        score = (hits / len(val), -loss)
         path.append(LogisticFit(inverse_penalty, weights, score))
         best = max(fit.score for fit in path)
         if score[0] < best[0] - 0.01 and score[1] < best[1]:
