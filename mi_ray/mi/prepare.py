@@ -45,7 +45,7 @@ def prepare(
             f"Give at least {MIN_ROWS}, one item a row; a few hundred are needed for a useful answer."
         )
     warnings = _blank_identifiers(x_values, x_text, names[0])
-    warnings += _look_alikes(classes) if y_is_labels else _blank_identifiers(y_values, y_text, names[1])
+    warnings += _doubtful_labels(classes) if y_is_labels else _blank_identifiers(y_values, y_text, names[1])
     rows, copy_warnings = rows_without_copies(x_values, y_values)
     texts = [x_values[:, column] for column in x_text] + [y_values[:, column] for column in y_text]
     one_hot_width = sum(min(int(column.max()) + 1, MAX_ONE_HOT) for column in texts)
@@ -68,8 +68,12 @@ def prepare(
     return PreparedPairs(*variables, labels, np.array_equal(x_values, y_values), warnings + copy_warnings)
 
 
-def _look_alikes(classes: list[str]) -> list[str]:
-    """Such labels may be meant (a and A) or mistyped, so they stay apart."""
+def _doubtful_labels(classes: list[str]) -> list[str]:
+    """Such labels may be meant (a and A) or mistyped, so they stay apart. So may −1."""
+    if "-1" in classes and [name for name in classes if name.startswith("-")] == ["-1"] and len(classes) > 2:
+        return [
+            "The label -1 counts as a class here. If it means unlabelled, remove those rows, or use measure."
+        ]
     seen: dict[str, str] = {}
     for name in classes:
         if (other := seen.setdefault(name.casefold().rstrip("."), name)) != name:

@@ -62,3 +62,8 @@ def test_bad_input_exits_with_2(cli, folder, arguments, message):
     status, out, err = cli("estimate", *arguments)
     assert (status, out) == (2, "")
     assert message in err
+
+
+def test_minus_one_among_the_labels_is_named(folder):
+    result = estimate_mi(folder[0], labels=np.arange(240) % 3 - 1, estimator="gaussian")
+    assert "-1 counts as a class" in result.warnings[0]
