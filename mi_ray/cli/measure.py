@@ -1,5 +1,6 @@
 """`mi-ray measure`: every measure that needs no images, of features in a file."""
 
+import re
 from typing import Annotated, Any
 
 import typer
@@ -25,7 +26,8 @@ def measure(
         str | None, typer.Option(metavar=_EITHER, help="Each row's patient, slide or video.")
     ] = None,
     split: Annotated[
-        str | None, typer.Option(metavar=_EITHER, help="train, val or test for each row.")
+        str | None,
+        typer.Option(metavar=_EITHER, help="train, val or test for each row; or yes/no, as is_test."),
     ] = None,
     assignments: Settings = None,
     device: Device = None,
@@ -48,14 +50,20 @@ def measure(
         if spec is not None and spec not in given:
             values, given[spec] = take_column(values, features, spec, flag)
 
+    import numpy as np
+    import pandas as pd
+
     from mi_ray.metrics import embeddings
 
     tasks = {spec: given[spec] for spec in labels or ()}
+    splits = given.get(split or "")
+    if isinstance(splits, np.ndarray) and splits.ndim == 1:  # a key such as is_test says what True means
+        splits = pd.Series(splits, name=re.split(r"[:/\\]", str(split))[-1].removesuffix(".npy"))
     result = embeddings.measure(
         values,
         tasks if len(tasks) > 1 else next(iter(tasks.values()), None),
         groups=given.get(groups or ""),
-        split=given.get(split or ""),
+        split=splits,
         settings=settings,
         device=device,
     )

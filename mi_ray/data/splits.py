@@ -183,7 +183,7 @@ def complete_splits(
         parts = split_rows([labels[train[firsts[order]]] for labels in tasks], len(firsts), fractions, seed)
         cut = [train[np.isin(copy_of, order[part])] for part in parts]
     else:
-        joined = _joined_by_copies(groups[train], copy_of)
+        joined = joined_by_copies(groups[train], copy_of)
         parts = split_rows([labels[train] for labels in tasks], len(train), fractions, seed, joined)
         cut = [train[part] for part in parts]
     how = "split at random, 70:10:20"
@@ -192,7 +192,7 @@ def complete_splits(
     return dict(zip(SPLITS, cut + held_out, strict=True)), how + ", by group" * (groups is not None)
 
 
-def _joined_by_copies(groups: np.ndarray, copy_of: np.ndarray) -> np.ndarray:
+def joined_by_copies(groups: np.ndarray, copy_of: np.ndarray) -> np.ndarray:
     """Groups that share an image become one, unless that joins many, as a blank tile in every slide would."""
     if copy_of.max(initial=-1) + 1 == len(copy_of):
         return groups

@@ -14,7 +14,7 @@ from mi_ray.data.imageset import SPLIT_NAMES
 from mi_ray.data.readers.labels import ONLY_TASK, Labels, clean_name, from_names
 from mi_ray.errors import InputError
 from mi_ray.tables import cells as text_cells
-from mi_ray.tables.identifiers import is_label_name, is_quantity_name
+from mi_ray.tables.identifiers import is_label_name, is_quantity_name, name_words
 from mi_ray.tables.values import as_table
 
 _WHOLE = re.compile(r"([+-]?[0-9]+)([.,]0{1,2})?")  # pandas writes 1.0 for 1 once a column has had a gap
@@ -84,12 +84,19 @@ def read_groups(values: Any, name: str = "groups") -> np.ndarray:
 
 
 def read_split(values: Any, name: str = "split") -> np.ndarray:
-    """(N,) of "train", "val" and "test", from any of their usual spellings."""
-    codes, texts = _distinct(_one_column(values, name, "split"))
+    """(N,) of "train", "val" and "test", from their usual spellings, or from yes/no under a name like `is_test`."""
+    column = _one_column(values, name, "split")
+    named = {SPLIT_NAMES[word] for word in name_words(name) if word in SPLIT_NAMES}
+    if len(named) == 1 and (answers := yes_no(column)) is not None and (answers >= 0).all():
+        return np.where(answers == 1, *(("train", "test") if "train" in named else (*named, "train")))
+    codes, texts = _distinct(column)
     splits = np.array([SPLIT_NAMES.get(text.lower(), "") for text in [*texts, ""]])[codes]
     if (splits == "").any():
         row = int((splits == "").argmax())
-        raise InputError(f"Row {row} of {name!r} is {[*texts, ''][codes[row]]!r}. Use train, val or test.")
+        hint = "" if yes_no(column) is None else ", or call the column is_train or is_test"
+        raise InputError(
+            f"Row {row} of {name!r} is {[*texts, ''][codes[row]]!r}. Use train, val or test{hint}."
+        )
     return splits
 
 
@@ -236,8 +243,8 @@ def _from_matrix(table: pd.DataFrame, name: str, kind: str, classes: Sequence[st
     columns = [yes_no(column) for _, column in table.items()]
     if kind == "measurement" or any(column is None for column in columns):
         raise InputError(
-            f"{name!r} has {table.shape[1]} columns that are not all yes/no (0 or 1). Give one class or one "
-            "measurement for each row; for several tasks on images, use a CSV with one column for each."
+            f"{name!r} has {table.shape[1]} columns that are not all yes/no (0 or 1). Give one column for each "
+            "task: `measure` takes --labels FILE:COLUMN, and images take a CSV of paths and labels."
         )
     answers = np.stack(columns, axis=1)  # type: ignore[arg-type]
     if not (answers == 0).any() and table.isin([-1, 1]).all(axis=None):  # written as -1 and +1

@@ -19,6 +19,8 @@ from mi_ray.metrics.spectrum import rankme
 from mi_ray.plugins import Plugin, resolve
 from mi_ray.runtime import Runtime, seeded
 
+FEW_GROUPS = 10
+
 
 @dataclass
 class Measurement:
@@ -95,6 +97,10 @@ def take_measures(
         scored = features if row["task"] is None else features.labelled(row["task"])
         row |= {f"n_{split}": len(scored.clean[split]) for split in SPLITS}
         row["n_classes"] = len(classes.get(row["task"], ())) or None
+        if scored.groups is not None and (count := len(np.unique(scored.groups["test"]))) < FEW_GROUPS:
+            features.warnings.append(
+                f"The test split has only {count} group(s). With so few, intervals are rough, and bits read low."
+            )
         if row.get("collapsed"):
             features.warnings.append("The encoder has collapsed: its features vary in at most one direction.")
     warnings = list(dict.fromkeys(features.warnings))

@@ -41,7 +41,7 @@ def r2(features: Features, task: str) -> dict[str, float]:
     error, units = error_of_mean(
         errors / max(errors.mean(), 1e-300) - deviations / deviations.mean(), features.groups_in("test")
     )
-    factor = float(np.exp(min(t_reach(error, max(units, 2)), 50)))
+    factor = float(np.exp(np.minimum(t_reach(error, units), 50)))  # NaN for a single group
     on_validation = 1 - unexplained(weights) / values["val"].var() if values["val"].var() else np.nan
     return {
         "r2": 1 - ratio,
@@ -65,6 +65,8 @@ def average_precision(scores: np.ndarray, answers: np.ndarray) -> float:
 
 def _jackknife_reach(statistic: Callable[[np.ndarray], float], units: np.ndarray) -> float:
     block = np.random.default_rng(0).permutation(units.max() + 1)[units] % JACKKNIFE_BLOCKS
+    if block.max() == 0:
+        return np.nan
     without = np.array([statistic(block != left_out) for left_out in np.unique(block)])
     return t_reach(float(np.sqrt((len(without) - 1) * np.nanvar(without))), len(without))
 

@@ -38,11 +38,19 @@ def read_array(spec: str | Path) -> pd.DataFrame | np.ndarray:
     return _with_vectors_spread(frame[[find_column(frame, column)]] if column else frame, path)
 
 
+def _holds_vectors(column: pd.Series) -> bool:
+    """Lists of tags, or of the class numbers that apply, are none."""
+    if not isinstance(first := column.iloc[0], np.ndarray):
+        return False
+    is_numbers = first.dtype.kind in "biu" and len(set(map(np.shape, column))) == 1
+    return is_numbers or first.dtype.kind == "f" or any(np.ndim(item) for item in first)
+
+
 def _with_vectors_spread(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
     """Parquet files often keep a whole embedding in each cell of one column."""
     parts = []
     for name in frame.columns:
-        if isinstance(frame[name].iloc[0], np.ndarray):
+        if _holds_vectors(frame[name]):
             try:
                 parts.append(pd.DataFrame(np.stack(list(frame[name]))).add_prefix(f"{name}_"))
             except ValueError:
@@ -141,3 +149,4 @@ _READERS = {
     ".pth": _read_torch,
     ".safetensors": _read_safetensors,
 }
+ARRAY_SUFFIXES = tuple(_READERS)

@@ -196,7 +196,7 @@ def test_without_labels_only_the_label_free_measures_are_taken():
         ({"labels": np.arange(99) % 2}, "100 rows but 'label' has 99"),
         ({"labels": np.ones(100)}, "is the same"),
         ({"groups": np.arange(50)}, "100 rows but groups has 50"),
-        ({"groups": np.arange(100) % 2}, "No row is left"),
+        ({"groups": np.arange(100) // 50}, "No row is left"),
         ({"split": ["train"] * 99 + ["holdout"]}, "Row 99 of 'split' is 'holdout'"),
         ({"features": np.full((100, 2), np.nan, np.float32)}, "NaN"),
         ({"labels": None, "settings": {"measure.only": "probe"}}, "probe needs labels"),
@@ -228,7 +228,7 @@ def test_the_command_takes_columns_of_the_table_and_leaves_ids_out(tmp_path, cli
     ]
     status, out, error = cli("measure", *options, "--json")
     expected = measure(features, labels, split=split, settings={"measure.only": "probe"})
-    assert status == 0 and "'id' holds row numbers" in error
+    assert status == 0 and "'id' (row numbers" in error
     assert json.loads(out)["tasks"]["kind"] == pytest.approx(expected["tasks"]["label"] | {"task": "kind"})
     assert f"{expected['accuracy']:.3f}" in cli("measure", *options)[1]
 
@@ -239,3 +239,108 @@ def test_a_measurement_that_is_nearly_always_zero_is_read():
     settings = {"measure.only": "mi_label_linear", "data.label_kind": "measurement"}
     result = measure(np.c_[doses, rng.normal(size=1000)], doses, split=own_split(1000), settings=settings)
     assert result["mi_label_linear_bits"] > 0.8 * stats.entropy([0.05, 0.95], base=2)
+
+
+PROBE = {"measure.only": "probe"}
+
+
+@pytest.fixture
+def rows():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=150)
+    return rng.normal(size=(150, 5)) + np.eye(3, 5)[labels], labels
+
+
+@pytest.mark.parametrize("names", [list("abcde"), [f"f{n}" for n in range(5)], list(range(5))])
+def test_columns_saved_beside_the_features_give_no_label_away(rows, names):
+    features, labels = rows
+    beside = {
+        "code": 7.0 - labels,
+        "genus": labels // 2,
+        "target": labels + 0.25,
+        "note": np.where(labels, "seen", "not seen"),
+        "part": own_split(150),
+        "patient": np.arange(150) // 3 * 1.0,
+    }
+    result = measure(pd.DataFrame(features, columns=names).assign(**beside), labels, settings=PROBE)
+    assert result["tasks"] == measure(features, labels, settings=PROBE)["tasks"] and result["accuracy"] < 0.8
+    assert all(repr(name) in str(result["warnings"]) for name in beside)
+
+
+def test_a_doubtful_column_is_left_out_of_an_embedding_and_named_elsewhere(rows):
+    features, labels = rows
+    table = pd.DataFrame(features).assign(sex=np.arange(150) % 2)
+    assert measure(table, labels, settings=PROBE)["data"]["source"] == "150 rows of 5 features"
+    result = measure(table.set_axis([*"abcde", "sex"], axis=1), labels, settings=PROBE)
+    assert result["data"]["source"] == "150 rows of 6 features" and "'sex' hold" in result["warnings"][0]
+
+
+def test_classes_that_training_cannot_meet_are_refused_or_named(rows):
+    features, labels = rows
+    with pytest.raises(InputError, match="within one group"):
+        measure(features, labels, groups=labels)
+    split = np.where(labels == 2, "test", "train")
+    with pytest.raises(InputError, match="none in common"):
+        measure(features, labels, split=split)
+    split[:30] = "test"
+    assert "no training row" in measure(features, labels, split=split, settings=PROBE)["warnings"][0]
+
+
+def test_a_contest_s_test_rows_without_labels_are_left_out(rows):
+    features, labels = rows
+    split = np.repeat(["train", "test"], [100, 50])
+    result = measure(features, np.where(split == "test", -1, labels), split=split, settings=PROBE)
+    assert (result["n_train"], result["n_test"]) == (70, 20) and "50 row(s)" in result["warnings"][1]
+
+
+def test_one_test_group_gives_no_interval(rows):
+    result = measure(rows[0], rows[0][:, :2].sum(1) + rows[1], groups=np.arange(150) // 40, settings=PROBE)
+    assert result["r2_low"] is None and "only 1 group" in result["warnings"][0]
+
+
+def test_a_patient_entered_twice_stays_in_one_split():
+    rng = np.random.default_rng(0)
+    features, labels = np.tile(rng.normal(size=(300, 16)), (2, 1)), np.tile(rng.integers(2, size=300), 2)
+    result = measure(features, labels, groups=np.arange(600) // 2, settings={"measure.only": "knn"})
+    assert result["knn_accuracy"] < 0.65
+
+
+def test_the_command_finds_labels_and_splits_where_people_keep_them(rows, tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (features, labels), is_test = rows, np.arange(150) % 3 == 0
+    flags, table = features[:, :2] + labels[:, None] > 1, pd.DataFrame(features).add_prefix("f")
+    np.savez("all.npz", x=features, y=labels, is_test=is_test)
+    table.assign(id=range(150), a=flags[:, 0], b=flags[:, 1], is_train=1 - is_test).to_csv(
+        "t.csv", index=False
+    )
+    (other := pd.DataFrame({"id": range(150), "kind": labels})).to_csv("labels.csv", index=False)
+    other[::-1].to_csv("reversed.csv", index=False)
+    tags = [np.array(["a", "b"])[row].tolist() for row in flags]
+    lists = {"x": list(features), "flags": list(flags), "tags": tags, "is_test": is_test}
+    pd.DataFrame(lists).to_parquet("t.parquet")
+
+    def run(options):
+        return cli("measure", "--set", "measure.only=probe", "--json", "--features", *options.split())
+
+    split = np.where(is_test, "test", "train")
+    accuracy = measure(features, labels, split=split, settings=PROBE)["accuracy"]
+    precision = measure(features, flags, split=split, settings=PROBE)["mean_average_precision"]
+    for options in ("all.npz:x --labels y --split is_test", "t.csv --labels labels.csv --split is_train"):
+        assert json.loads(run(options)[1])["accuracy"] == accuracy
+    for options in (
+        "t.csv --labels a,b --split is_train",
+        "t.csv --labels a --labels b --set data.label_kind=multi --split is_train",
+        "t.parquet --labels flags --split is_test",
+        "t.parquet:x --labels tags --split is_test",
+    ):
+        assert json.loads(run(options)[1])["mean_average_precision"] == pytest.approx(precision)
+    assert "different orders" in run("t.csv --labels reversed.csv:kind")[2]
+    assert "call the column is_train" in run("t.csv --labels labels.csv --split a")[2]
+
+
+def test_blocks_of_rows_change_no_vote_and_no_choice_of_penalty(rows, monkeypatch):
+    settings = {"measure.only": "probe,knn"}
+    whole = measure(*rows, settings=settings)
+    monkeypatch.setattr("mi_ray.metrics.neighbours.BLOCK", 12)
+    monkeypatch.setattr("mi_ray.mi.labels.logistic.CHUNK", 4)
+    assert measure(*rows, settings=settings) == whole

@@ -11,10 +11,11 @@ import numpy as np
 from mi_ray.config.data import DataConfig
 from mi_ray.data.cache.building import cached, file_stamps
 from mi_ray.data.cache.entry import ImageWriter
-from mi_ray.data.imageset import SPLITS, ImageSet
+from mi_ray.data.imageset import ImageSet
 from mi_ray.data.readers.decoding import Stream, decode
 from mi_ray.data.readers.labels import MAX_CLASSES, Labels, a_few, clean_name
 from mi_ray.data.splits import complete_splits, cut_groups
+from mi_ray.data.task_checks import refuse_unshared_classes, task_notes, without_unlabelled_splits
 from mi_ray.errors import InputError
 
 log = logging.getLogger("mi_ray")
@@ -70,15 +71,8 @@ def check_classes(listing: Listing) -> None:
                 f"{where}: {task!r} has {len(labels.names):,} classes; the limit is {MAX_CLASSES:,}. "
                 "Merge classes, or use a part of them."
             )
-    for labels in [main for main in list(listing.tasks.values())[:1] if main.kind == "class"]:
-        trained, held_out = (
-            np.unique(labels.numbers[rows & labels.labelled]) for rows in (is_train, ~is_train)
-        )
-        if len(trained) and len(held_out) and not np.isin(held_out, trained).any():
-            raise InputError(
-                f"{where}: the training classes ({a_few(labels.names[n] for n in trained)}) and the held-out "
-                f"ones ({a_few(labels.names[n] for n in held_out)}) have none in common. Name them alike."
-            )
+    for main in list(listing.tasks.values())[:1]:
+        refuse_unshared_classes(main, is_train, where)
 
 
 def assemble(
@@ -90,7 +84,7 @@ def assemble(
     tasks = _kept_tasks(listing.tasks, kept, given, notes)
     labels = {task: each.numbers for task, each in tasks.items()}
     groups = None if listing.groups is None else np.unique(listing.groups[kept], return_inverse=True)[1]
-    used = _without_unlabelled_splits(given, tasks, notes)
+    used = without_unlabelled_splits(given, tasks, notes)
 
     _, originals = np.unique(writer.digests, return_inverse=True)  # equal for exact duplicates
     splits, how = complete_splits(used, list(labels.values()), seed, groups, originals)
@@ -111,7 +105,7 @@ def assemble(
     notes += [] if groups is None else cut_groups(groups, splits)
     notes += _duplicate_notes(originals, splits, main.numbers if main and main.kind == "class" else None)
     for task, each in tasks.items():
-        notes += _task_notes(task, each, splits["train"])
+        notes += task_notes(task, each, each.numbers[splits["train"]])
     notes = [clean_name(note) for note in notes]
     source = clean_name(f"{listing.title} ({len(kept):,} images, {_in_words(main)}; {how})")
     classes = {task: each.names for task, each in tasks.items()}
@@ -147,38 +141,11 @@ def _kept_tasks(
     return {}
 
 
-def _without_unlabelled_splits(given: np.ndarray, tasks: dict[str, Labels], notes: list[str]) -> np.ndarray:
-    """A contest's test images have no labels. They cannot be scored, and are not meant for training."""
-    for main in list(tasks.values())[:1]:
-        for split in SPLITS[1:]:
-            if (rows := given == split).any() and not main.labelled[rows].any():
-                notes.append(f"The {split} images have no labels, so they were left out.")
-                given = np.where(rows, "", given)
-    return given
-
-
 def _in_words(main: Labels | None) -> str:
     if main is None:
         return "no labels"
     kinds = {"class": f"{len(main.names):,} classes", "multi": f"{len(main.names):,} yes/no labels"}
     return kinds.get(main.kind, "a measurement")
-
-
-def _task_notes(task: str, labels: Labels, train: np.ndarray) -> list[str]:
-    notes, known = list(labels.notes), labels.numbers[labels.labelled]
-    if missing := len(labels.numbers) - len(known):
-        notes.append(f"{missing:,} image(s) have no label in {task!r}: they can train, and are not scored.")
-    if labels.kind != "class":
-        return notes
-    causes = {
-        "one image only (a typing error?)": np.flatnonzero(np.bincount(known) == 1),
-        "no training image, so no probe can learn them": np.setdiff1d(known, labels.numbers[train]),
-    }
-    return notes + [
-        f"These classes of {task!r} have {cause}: {a_few(labels.names[number] for number in found)}."
-        for cause, found in causes.items()
-        if len(found)
-    ]
 
 
 def _duplicate_notes(
