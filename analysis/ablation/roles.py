@@ -172,9 +172,11 @@ def refuse_a_log(frame: pd.DataFrame, keys: list[str]) -> None:
     for name in columns.numeric_columns(frame):
         if name in keys or _COUNTS_STEPS.isdisjoint(name_words(name)[-1:]):
             continue
-        counts = [steps.value_counts().sort_index() for _, steps in frame.groupby(keys, dropna=False)[name]]
-        starts = {tuple(each.index[:3]) for each in counts}
-        if len(starts) == 1 and all(len(each) >= 3 and each.nunique() == 1 for each in counts):
+        first_steps = sorted(frame[name].dropna().unique())[:3]
+        counts = (steps.value_counts() for _, steps in frame.groupby(keys, dropna=False)[name])
+        if len(first_steps) == 3 and all(
+            each.nunique() == 1 and set(first_steps) <= set(each.index) for each in counts
+        ):
             raise InputError(
                 f"Each setting has a row for each {name}: these are a log's steps, not separate runs. Keep "
                 "one row a run, such as its last."

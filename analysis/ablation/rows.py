@@ -78,14 +78,15 @@ def _baselines(runs: RunTable, given: Sequence[str]) -> dict[str, str]:
         if len(found) > 1:
             raise InputError(f"The baseline {text!r} fits several keys. Write it as {found[0][0]}={text}.")
         chosen |= dict(found)
+    # A lone run may be a slip of the pen, and would leave every row with one pair.
+    cells = [cell for cell, values in runs.values.items() if len(values) > 1] or list(runs.values)
     for key, levels in counts.items():
         named = [level for name in _BASELINE_NAMES for level in levels if level.casefold() == name]
-        chosen = ({key: named[0]} if named else {}) | chosen
-    fitting = [
-        cell for cell in runs.values if all(cell[runs.keys.index(key)] == chosen[key] for key in chosen)
-    ]
+        repeated = {cell[runs.keys.index(key)] for cell in cells}
+        chosen = ({key: max(named, key=repeated.__contains__)} if named else {}) | chosen
+    fitting = [cell for cell in cells if all(cell[runs.keys.index(key)] == chosen[key] for key in chosen)]
     for key in (key for key in counts if key not in chosen):
-        chosen[key] = mode(cell[runs.keys.index(key)] for cell in fitting or runs.values)
+        chosen[key] = mode(cell[runs.keys.index(key)] for cell in fitting or cells)
         runs.notes.append(f"The baseline of {key} is {chosen[key]}; see --baseline.")
     return chosen
 

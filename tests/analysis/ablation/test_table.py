@@ -248,3 +248,11 @@ def test_a_footer_is_no_setting_and_two_spellings_are_named(caplog):
     assert effects(pd.concat([runs(), summaries])).equals(effects(runs())) and "sum up others" in caplog.text
     effects(runs().replace("idle", "Wide"))
     assert "'wide' and 'Wide' count as two settings" in caplog.text
+
+
+@pytest.mark.parametrize(("row", "slip", "baseline"), [(6, "FULL", "full"), (0, "no cropp", "no crop")])
+def test_a_slip_in_one_name_does_not_become_the_baseline(row, slip, baseline):
+    frame = runs() if baseline == "full" else runs().replace("full", "whole")
+    frame.loc[row, "method"] = slip
+    table = effects(frame)
+    assert set(table["baseline"]) == {baseline} and table.loc["wide", "n"] == 5
