@@ -52,10 +52,9 @@ def _best_setting(encoders: Encoders, rows: pd.DataFrame) -> list[str]:
                 f"{lead.difference:+.2f} {unit}".rstrip()
                 + "; `mi-ray compare` tells whether that is more than luck"
             )
-        text = [
-            f"{how} is {best['name'].iloc[0]}. Its {title(column)}{on_task} is {value} on test images.",
-            f"Against the next, {second['name'].iloc[0]}, that is {against}.",
-        ]
+        text = [f"{how} is {best['name'].iloc[0]}. Its {title(column)}{on_task} is {value} on test images."]
+        if not encoders.study.is_ablation:  # its effects judge such pairs, and two verdicts could disagree
+            text.append(f"Against the next, {second['name'].iloc[0]}, that is {against}.")
     if (gain := encoders.over_control(best, column, scale)).n:
         text.append(f"Against the {encoders.control_name(best)} control it is {gain.text(unit)}.")
     return [" ".join(text)]

@@ -47,6 +47,7 @@ def test_a_folder_needs_no_flags_and_its_report_leads_with_the_effects(tmp_path,
         [*found.values()]
     )
     page = (tmp_path / "report.html").read_text()
+    assert "the best setting is base" in page and "Against the next" not in page  # one verdict for a pair
     assert (
         page.index("95% interval")
         < page.index("<img")
