@@ -94,6 +94,12 @@ def _is_main(name: str) -> bool:
     return column_key(name) in _MAIN_COLUMNS
 
 
+def _is_split_flag(name: str) -> bool:
+    """Such as `is_train`."""
+    words = name_words(name)
+    return words[:1] == ["is"] and any(word in SPLIT_NAMES for word in words[1:2])
+
+
 def _is_named_group(name: str) -> bool:
     return is_group_name(name) or name_words(name)[-1:] == ["id"]
 
@@ -142,6 +148,11 @@ def _label_columns(
     notes += [f"The column {name!r} is not used as a task: {why}." for name, why in reasons.items() if why]
     names = [name for name, reason in reasons.items() if reason is None]
     last = [name for name in suspects if len(columns[name]) <= FEW_ROWS * len(set(columns[name]))]
+    for name in filter(_is_split_flag, names):
+        last.append(name)
+        notes.append(
+            f"The column {name!r} is read as a task. To split by it, call it split, and write train, val or test."
+        )
     wants_numbers = config.kind_of(0) == "measurement"
     return sorted(names, key=lambda name: (not _is_main(name), name in last, wants_numbers and name in usual))
 

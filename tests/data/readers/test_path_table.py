@@ -149,3 +149,8 @@ def test_groups(opened):
     assert "cuts 1 of the 12 groups" in opened(cut, group="slide").notes[0]
     with pytest.raises(InputError, match="Did you mean 'Slide ID'"):
         opened(text, group="slide")
+
+
+def test_a_flag_of_the_split_is_not_the_main_task(opened):
+    data = opened(table("path,is_train,shape", lambda index: f"{int(index < 18)},{index % 2}"))
+    assert data.tasks == ["shape", "is_train"] and "call it split" in data.notes[0]
