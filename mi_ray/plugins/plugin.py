@@ -8,7 +8,7 @@ import re
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import cache, reduce
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -39,6 +39,7 @@ def forget_imports() -> None:
     _loaded_digests.clear()
 
 
+@cache
 def is_users_file(file: str) -> bool:
     """A notebook's cell counts as one."""
     folders = {*Path(file).parents, *Path(file).resolve().parents}
