@@ -99,7 +99,7 @@ def take_measures(
         row["n_classes"] = len(classes.get(row["task"], ())) or None
         if scored.groups is not None and (count := len(np.unique(scored.groups["test"]))) < FEW_GROUPS:
             features.warnings.append(
-                f"The test split has only {count} group(s). With so few, intervals are rough, and bits read low."
+                f"The test split has only {count} group(s). With so few, intervals are rough, and bits can read low."
             )
         if row.get("collapsed"):
             features.warnings.append("The encoder has collapsed: its features vary in at most one direction.")

@@ -344,3 +344,11 @@ def test_blocks_of_rows_change_no_vote_and_no_choice_of_penalty(rows, monkeypatc
     monkeypatch.setattr("mi_ray.metrics.neighbours.BLOCK", 12)
     monkeypatch.setattr("mi_ray.mi.labels.logistic.CHUNK", 4)
     assert measure(*rows, settings=settings) == whole
+
+
+def test_a_few_slides_with_tiles_of_every_class_still_show_their_bits():
+    rng, slides = np.random.default_rng(0), np.arange(2400) % 8
+    labels, features = rng.integers(2, size=2400), rng.normal(size=(2400, 4))
+    features[:, 0] += 1.2 * labels
+    result = measure(features, labels, groups=slides, settings={"measure.only": "mi_label_linear"})
+    assert result["mi_label_linear_bits"] == pytest.approx(two_gaussians_bits(0.6), abs=0.08)

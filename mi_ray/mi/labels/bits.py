@@ -8,6 +8,7 @@ import torch
 from mi_ray.errors import InputError
 from mi_ray.intervals import error_of_mean, t_reach
 from mi_ray.mi.ceilings import entropy_bits, is_saturated
+from mi_ray.mi.labels.fold import independent_items
 from mi_ray.mi.labels.members import BLOCK_CELLS, family_of
 from mi_ray.mi.labels.reading import ClassChances
 from mi_ray.mi.result import MIEstimate
@@ -29,7 +30,8 @@ def reach(chances: ClassChances, influence: np.ndarray) -> float:
     # Folds train on each other's rows, which can double the variance. And a sample without a confident
     # mistake shows no sign of what one costs, so one is imagined.
     mistake = float(chances.log_ratios.amin(1).mean()) / _LN2
-    variance = error**2 * (1 + chances.cross_fitted) + (mistake / units) ** 2
+    items = independent_items(len(influence), units, chances.likeness)
+    variance = error**2 * (1 + chances.cross_fitted) + (mistake / items) ** 2
     return t_reach(math.sqrt(variance), max(units, 2))
 
 

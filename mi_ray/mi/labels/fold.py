@@ -16,6 +16,14 @@ Scorer = Callable[[Tensor], Tensor]
 Reader = Callable[["LabelFold", str], Scorer]  # fits a task on the fold's training rows
 
 _ROWS_PER_BIN, _FEWEST_BINS, _MOST_BINS = 12, 4, 256
+_LEAST_LIKENESS = (
+    0.1  # a group counts for at most 10 items: its rows can be near copies whatever their labels
+)
+
+
+def independent_items(rows: int, groups: int, likeness: float) -> float:
+    """A group counts once if its rows share a label, and more as they differ (Kish's design effect)."""
+    return groups if likeness == 1 else rows / (1 + (rows / groups - 1) * likeness)
 
 
 def standardiser(train: Tensor) -> Callable[[Tensor], Tensor]:
@@ -90,6 +98,12 @@ class LabelFold:
         """How many independent items a split holds."""
         return len(self.rows[split]) if self.groups is None else len(np.unique(self.groups[split]))
 
+    def likeness(self, task: str) -> float:
+        return 1.0 if self.groups is None else self.shared(_likeness_in_groups, task)
+
+    def worth(self, task: str, split: str) -> float:
+        return independent_items(len(self.rows[split]), self.units(split), self.likeness(task))
+
     def divided(self, sources: tuple[str, ...], parts: dict[str, np.ndarray]) -> "LabelFold":
         """A fold in which each of `parts` is a new split. They index the `sources` laid end to end."""
 
@@ -100,3 +114,21 @@ class LabelFold:
 
         targets = {task: replace(target, codes=divide(target.codes)) for task, target in self.targets.items()}
         return LabelFold(divide(self.rows), targets, self.groups and divide(self.groups), self.seed)
+
+
+def _likeness_in_groups(fold: LabelFold, task: str) -> float:
+    """The intraclass correlation of the training labels. Every group has the same say."""
+    assert fold.groups is not None
+    target, labels = fold.targets[task], fold.targets[task].codes["train"]
+    _, group, sizes = np.unique(fold.groups["train"], return_inverse=True, return_counts=True)
+    cells, counts = np.unique(group * target.classes + labels, return_counts=True)
+    if len(cells) == len(sizes):
+        return 1.0
+    # The spread within each group and overall: of a measurement's bins, or as the chance that classes differ.
+    if target.edges is None:
+        within = 1 - np.bincount(cells // target.classes, np.square(counts)) / np.square(sizes)
+        overall = 1 - np.square(np.bincount(labels) / len(labels)).sum()
+    else:
+        within = np.bincount(group, np.square(labels - (np.bincount(group, labels) / sizes)[group])) / sizes
+        overall = labels.var()
+    return float(max(1 - (within * sizes / np.maximum(sizes - 1, 1)).mean() / overall, _LEAST_LIKENESS))

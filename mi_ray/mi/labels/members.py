@@ -54,7 +54,7 @@ def validation_rows(fold: LabelFold, task: str) -> np.ndarray:
 
 def judge_of(folds: list[LabelFold], task: str) -> Judge:
     labels = [fold.labels(task, "val")[fold.shared(validation_rows, task)] for fold in folds]
-    units = sum(min(fold.units("val"), len(part)) for fold, part in zip(folds, labels, strict=True))
+    units = sum(min(fold.worth(task, "val"), len(part)) for fold, part in zip(folds, labels, strict=True))
     return Judge.of(torch.cat(labels), folds[0].targets[task].classes, units)
 
 

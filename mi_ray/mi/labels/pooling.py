@@ -32,10 +32,10 @@ class Judge:
 
     labels: Tensor
     shares: Tensor  # of the classes, among these rows
-    units: int  # independent items among them
+    units: float  # independent items among them
 
     @classmethod
-    def of(cls, labels: Tensor, classes: int, units: int) -> "Judge":
+    def of(cls, labels: Tensor, classes: int, units: float) -> "Judge":
         return cls(labels, labels.bincount(minlength=classes) / len(labels), units)
 
     @property

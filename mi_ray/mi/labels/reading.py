@@ -35,6 +35,7 @@ class ClassChances:
     groups: np.ndarray | None
     weights: dict[str, float]  # of each reader; empty if none beat a constant
     details: dict[str, Any]
+    likeness: float = 1.0  # of the labels within a group
 
     @property
     def cross_fitted(self) -> bool:
@@ -181,5 +182,10 @@ class LabelReading:
             },
         }
         return ClassChances(
-            torch.cat(ratios), labels, np.concatenate(groups) if groups else None, weights, details
+            torch.cat(ratios),
+            labels,
+            np.concatenate(groups) if groups else None,
+            weights,
+            details,
+            self.fold.likeness(task),
         )

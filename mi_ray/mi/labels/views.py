@@ -35,7 +35,7 @@ def screened(fold: LabelFold, task: str) -> LabelFold | None:
     means, counts = cluster_means(values - values.mean(0), labels, int(labels.max()) + 1)
     statistic = counts @ means.square() / values.var(0, correction=0).clamp(min=1e-12)  # by chance, about χ²
     threshold = float(chdtri(max(int(counts.count_nonzero()) - 1, 1), 0.2 / values.shape[1]))
-    columns = (statistic * fold.units("train") / len(fold.rows["train"]) > threshold).view(2, -1).any(0)
+    columns = (statistic * fold.worth(task, "train") / len(fold.rows["train"]) > threshold).view(2, -1).any(0)
     if not 0 < columns.float().mean() <= SPARSE_SHARE:
         return None
     return LabelFold(
