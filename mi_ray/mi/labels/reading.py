@@ -77,8 +77,9 @@ class _Pool:
         empty = cls(members, {})
         if not (scores := {name: empty.validation(name) for name in names if family_of(name) != without}):
             return empty
-        weights, gain = judge.pooled(scores)
-        return cls(members, weights, gain) if gain > 0 else empty
+        pool = cls(members, *judge.pooled(scores))
+        # The best of many readers beats a constant by luck, and then does worse than it on new rows.
+        return pool if pool.gain > judge.error_of_gap(pool.scores(), 0 * pool.scores()) else empty
 
     def validation(self, name: str) -> Tensor:
         return torch.cat([of_fold[name].validation for of_fold in self.members])
