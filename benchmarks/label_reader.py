@@ -120,11 +120,9 @@ def classes() -> None:
 def rows(count: int) -> None:
     features, labels = separate_classes(count, 512, 10)
     started = time.process_time()
-    result = mi_ray.measure(features, labels)
+    mi_ray.measure(features, labels)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(
-        f"{count:,} rows: {time.process_time() - started:.0f} s, {peak:.1f} GiB, {result['mi_label_bits']:.2f} bits"
-    )
+    print(f"{count:,} rows: {time.process_time() - started:.0f} s, {peak:.1f} GiB")
 
 
 if __name__ == "__main__":
