@@ -78,5 +78,5 @@ if __name__ == "__main__":
     low, high = np.exp(stats.ttest_1samp(np.log(times[:, 0] / times[:, 1]), 0).confidence_interval())
     mine, other = times.mean(0)
     print(
-        f"A {options.work}: {mine:.3g} s here, {other:.3g} s there; the ratio is {mine / other:.2f} ({low:.2f} to {high:.2f})"
+        f"A {options.work}: {mine:.3g} s here, {other:.3g} s there; ratio {mine / other:.2f} ({low:.2f} to {high:.2f})"
     )

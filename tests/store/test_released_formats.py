@@ -42,7 +42,8 @@ def test_a_stored_folder_opens_whole_and_its_trials_keep_their_ids(stored, tmp_p
     monkeypatch.chdir(tmp_path)
     write_images("images.npz")
     sweep = Sweep.load(out / "sweep.yaml") if (out / "sweep.yaml").exists() else SWEEP
-    assert list(sweep.run(out, dry_run=True)["trial_id"]) == list(before["trial_id"])
+    # A trial whose measure has a new version is planned as one row, however many it stored.
+    assert list(sweep.run(out, dry_run=True)["trial_id"].unique()) == list(before["trial_id"].unique())
 
 
 @pytest.fixture

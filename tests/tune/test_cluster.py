@@ -133,7 +133,8 @@ def test_tune_and_decide_come_to_one_machine_s_trials_and_verdicts(cluster, shar
 
 def test_a_node_dies_and_the_table_equals_one_machine_s(cluster, shared, bucket, tmp_path, cli):
     (tmp_path / "pace.py").write_text(PACED)
-    sweep = write_sweep(tmp_path, {"augment.custom": "pace:paced", "train.epochs": 2}, seeds=3)
+    unsent = {"data.seed": 7}  # images that no other test has sent to the nodes
+    sweep = write_sweep(tmp_path, {"augment.custom": "pace:paced", "train.epochs": 2} | unsent, seeds=3)
     marks, hold = shared / "steps", shared / "hold"
     marks.touch()
     received_before = set(cluster.scratch.glob("cache*/received/*"))  # from an earlier test's driver

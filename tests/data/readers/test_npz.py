@@ -86,7 +86,7 @@ def test_keras_keys_in_a_folder_with_one_file(tmp_path):
         ({"images": IMAGES * np.nan}, "nan"),
         ({"images": IMAGES, "labels": LABELS[1:]}, r"24 images.*\(23,\)"),
         ({"images": IMAGES, "labels": LABELS.astype(object)}, "pickled"),
-        ({"images": IMAGES, "labels": np.full((24, 2), 2)}, "use a CSV"),
+        ({"images": IMAGES, "labels": np.full((24, 2), 2)}, "images take a CSV"),
         ({"images": IMAGES, "labels": LABELS + 1, "classes": list("abc")}, "from 0 to 2"),
     ],
 )
