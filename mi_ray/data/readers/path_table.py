@@ -1,5 +1,6 @@
 """A table that lists images by path or by id, and Hugging Face's `metadata.csv` among the images."""
 
+import json
 import os
 import re
 import unicodedata
@@ -90,8 +91,10 @@ def _read_columns(file: Path) -> Columns:
 
 def _read_json_lines(file: Path) -> pd.DataFrame:
     try:
-        frame = pd.read_json(file, lines=True, dtype=False, convert_dates=False, precise_float=True)
-    except ValueError as error:
+        frame = pd.DataFrame(
+            [dict(json.loads(line)) for line in file.read_bytes().splitlines() if line.strip()]
+        )
+    except (ValueError, TypeError) as error:
         raise InputError(f"{file} is not one JSON object a line ({error}). Mend it.") from None
     return tidy_frame(frame, file, as_text=True)
 
