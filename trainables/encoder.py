@@ -22,6 +22,7 @@ from mi_ray.plugins.plugin import Plugin, forget_imports
 from mi_ray.runtime import seeded
 from mi_ray.training.contrastive import ContrastiveTraining, build_method, head_of
 from mi_ray.training.loop import History
+from mi_ray.training.other_generators import seeded_with_others
 from mi_ray.training.own_loop import run_own_loop
 from mi_ray.training.stored_encoders import EncoderStore
 from mi_ray.trial import Outcome, TrialContext
@@ -190,8 +191,12 @@ def run(config: EncoderTrial, context: TrialContext | None = None) -> Outcome:
     context = context or TrialContext()
     store = EncoderStore(context, config.shared_part().versions())
     try:
+        # Now, since a first import while a network is built would use up that network's random numbers.
+        with seeded_with_others(context.runtime.device, "import"):
+            for plugin in parts_of(config.shared_part(), Plugin).values():
+                plugin.load()
         trial = _with_own_loop if config.is_own_loop else _with_our_loop
         return trial(config, open_images(config.data), context, store)
     finally:
-        if parts_of((config.method, config.train, config.augment, config.views), Plugin):
+        if config.trains_with_plugins:
             forget_imports()

@@ -76,6 +76,11 @@ class TrialConfig(Section):
     def is_control(self) -> bool:
         return False
 
+    @property
+    def trains_with_plugins(self) -> bool:
+        """If so, users' modules are imported anew for this trial."""
+        return False
+
     def gpu_gib(self, facts: Mapping[str, DataFacts]) -> float:
         """A generous guess at the GPU memory needed. Too low a guess only costs a retry."""
         return 3.0

@@ -9,8 +9,10 @@ from mi_ray.config.augment import MAX_VIEWS, AugmentConfig, ViewConfig
 from mi_ray.config.base import AS_TEXT, LISTED, DataFacts, Precision, Section, TrialConfig, one_of
 from mi_ray.config.data import DataConfig, data_keys
 from mi_ray.config.encoder import PIXELS, EncoderConfig
+from mi_ray.config.idle_keys import warn_of_idle_keys
 from mi_ray.config.measures import CriticConfig, MeasureConfig
 from mi_ray.config.method import MethodConfig, unused_keys, with_method_defaults
+from mi_ray.config.resolve import parts_of
 from mi_ray.errors import InputError, unknown
 from mi_ray.plugins import Plugin
 
@@ -150,6 +152,12 @@ class EncoderTraining(TrialConfig):
             )
         return self
 
+    @model_validator(mode="after")
+    def _idle_keys_are_named(self) -> Self:
+        views = [view.over(self.augment) for view in self.view_groups]
+        warn_of_idle_keys(self.train, views, self.method, self.encoder)
+        return self
+
     @model_serializer(mode="wrap")
     def _only_what_applies(self, dump: Any) -> dict[str, Any]:
         """A record must not say train.loss=infonce of a trial that ran BYOL."""
@@ -172,6 +180,10 @@ class EncoderTraining(TrialConfig):
     @property
     def is_own_loop(self) -> bool:
         return self.method is not None and self.method.is_loop
+
+    @property
+    def trains_with_plugins(self) -> bool:
+        return bool(parts_of((self.method, self.train, self.augment, self.views), Plugin))
 
     def versions(self) -> dict[str, int]:
         # A loss that is a module or a class once kept its state between trials, and missed the temperature.

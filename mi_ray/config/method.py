@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, model_serializer
 from mi_ray.config.augment import MAX_VIEWS, ViewConfig
 from mi_ray.config.base import Section, name_or_plugin, one_of
 from mi_ray.config.method_signature import MethodSignature, signature_of
-from mi_ray.config.resolve import flatten, nest
+from mi_ray.config.resolve import flatten, label, nest
 from mi_ray.errors import InputError, unknown
 from mi_ray.methods.configs import METHODS
 from mi_ray.plugins import Plugin
@@ -44,8 +44,25 @@ def unused_keys(method: MethodConfig | None, section: str, keys: Iterable[str]) 
 
 
 @cache
-def _warn_once(message: str) -> None:
+def warn_once(message: str) -> None:
     logging.getLogger("mi_ray").warning(message)
+
+
+def unasked_differences(base: Mapping[str, Any], arm: Mapping[str, Any], asked: Iterable[str]) -> list[str]:
+    """Where two trials' dotted settings differ only because their methods bring other defaults."""
+    if base.get("method.name") == arm.get("method.name"):
+        return []
+    keys = base.keys() & arm.keys()
+    if "views.1.count" in keys:  # a view lists only the keys that it sets
+        keys |= {key for key in (*base, *arm) if key.startswith("views.")}
+    skipped = tuple(f"{key}." for key in (*asked, "train.pairing"))
+    return [
+        f"{key} ({label(arm.get(key))}, against {label(base.get(key))})"
+        for key in sorted(keys)
+        if key.partition(".")[0] in OPEN_TO_DEFAULTS
+        and base.get(key) != arm.get(key)
+        and not f"{key}.".startswith(skipped)
+    ]
 
 
 def _keys(section: Any, name: str) -> dict[str, Any]:
@@ -133,7 +150,7 @@ def with_method_defaults(settings: dict[str, Any]) -> dict[str, Any]:
             else:
                 idle.append(f"{section}.{key}")
     if idle:
-        _warn_once(f"With method.name={name}, these keys have no effect: {', '.join(idle)}.")
+        warn_once(f"With method.name={name}, these keys have no effect: {', '.join(idle)}.")
     facts = {"needs_labels": signature.needs_labels, "fewest_views": signature.fewest_views}
     method = kind.model_copy(update={"arguments": signature.checked(arguments), **facts})
     if signature.is_loop:

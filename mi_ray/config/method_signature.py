@@ -46,7 +46,7 @@ def _typed(value: Any, wanted: Parameter) -> Any:
             return None
         # Whoever writes `weight=1` will also try 0.5.
         like = {bool: bool, int: int | float, float: float, str: str, tuple: tuple, list: list}
-        kind = like.get(type(wanted.default), Any)
+        kind = Path if isinstance(wanted.default, Path) else like.get(type(wanted.default), Any)
     parts = [kind, get_origin(kind), *get_args(kind), *map(get_origin, get_args(kind))]
     if Path in parts and value is not None:
         return absolute_path(value)
@@ -87,6 +87,9 @@ class MethodSignature:
     def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Every argument, typed. A default that a table cannot hold, such as a class, is left to the code."""
         values = {key: each.default for key, each in self.arguments.items() if _is_plain(each.default)}
+        for key, each in self.arguments.items():
+            if isinstance(each.default, Path) and each.default.is_file():  # so that its contents count too
+                values[key] = absolute_path(each.default)
         for key, value in given.items():
             if key not in self.arguments and value is None:
                 continue

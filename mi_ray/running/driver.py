@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, get_args
 
+from mi_ray.config.method import unasked_differences
 from mi_ray.config.resolve import fields_of
 from mi_ray.errors import InputError
 from mi_ray.planning.cost import Costs
@@ -102,6 +103,14 @@ class Run:
             for arm in self.space.arms.keys() - {BASE_ARM}:
                 if base and base == {entry.id for entry in entries if entry.arm == arm}:
                     logger.warning(f"The arm {arm!r} changes nothing: its trials are those of the base.")
+            first = {entry.arm: entry.config for entry in reversed(entries)}
+            for arm, own in self.space.arms.items():
+                asked = [*own, *self.space.tuned]
+                if also := unasked_differences(first.get(BASE_ARM, {}), first.get(arm, {}), asked):
+                    logger.warning(
+                        f"Through the methods' defaults, the arm {arm!r} also differs from the base in "
+                        f"{', '.join(also)}. To compare the methods alone, set those in `base`."
+                    )
             if self.space.most_seeds == 1 and "seed" not in self.space.settings:
                 logger.warning("One seed can never tell two arms apart. Add `seeds: 5`, or `decide`.")
         with suppress(InputError):  # a new folder has no manifest

@@ -22,6 +22,22 @@ _SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset, dequ
 _MAPPINGS: dict[str, Any] = {kind.__name__: kind for kind in (dict, OrderedDict, Counter, defaultdict)}
 _FACTORIES = {str(kind): kind for kind in (None, list, int, float, set, dict)}
 _TORCH_S_OWN = {*vars(nn.Module()), "_compiled_call_impl"}
+_REFILLED = (list, set, deque, *_MAPPINGS.values())
+
+
+def _items(held: Any) -> tuple[Any, ...]:
+    return tuple(held.items() if isinstance(held, dict) else held)
+
+
+def _refill(held: Any, items: tuple[Any, ...]) -> None:
+    """In place: a hook or another part may hold the same container."""
+    held.clear()
+    if isinstance(held, list | deque):
+        held.extend(items)
+    else:
+        held.update(dict(items) if isinstance(held, dict) else items)
+
+
 # Objects that hand over their state: (type, how to get it, how to put it back).
 _STATEFUL: list[tuple[Any, Any, Any]] = [
     (nn.Parameter, lambda weight: weight.requires_grad, Tensor.requires_grad_),
@@ -64,22 +80,24 @@ class LooseState:
         self._device, self._numbers = device, dict[int, int]()
         self._objects: list[Any] = []
         self._is_new = True
-        self._pack([method, *method.parameters()])
+        self._pack((method, *method.parameters()))
         for owner in self._objects:  # the list grows meanwhile
-            self._pack(_attributes(owner))
+            self._pack(_items(owner) if type(owner) in _REFILLED else _items(_attributes(owner)))
         self._is_new = False
 
     def saved(self) -> list[Any]:
         states = []
         for owner in self._objects:
             get = next((get for kind, get, _ in _STATEFUL if isinstance(owner, kind)), _attributes)
-            states.append(self._pack(get(owner)))
+            states.append(self._pack(_items(owner) if type(owner) in _REFILLED else get(owner)))
         return states
 
     def restore(self, states: list[Any]) -> None:
         for owner, packed in zip(self._objects, states, strict=True):
             state = self._unpack(packed)
-            if put := next((put for kind, _, put in _STATEFUL if isinstance(owner, kind)), None):
+            if type(owner) in _REFILLED:
+                _refill(owner, state)
+            elif put := next((put for kind, _, put in _STATEFUL if isinstance(owner, kind)), None):
                 put(owner, state)
             elif state:
                 vars(owner).update(state)
@@ -94,6 +112,8 @@ class LooseState:
             return "tensor", value.detach(), value.device.type == "cpu"
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
             return "array", torch.from_numpy(np.array(value)), isinstance(value, np.generic)
+        if self._is_new and kind in _REFILLED:
+            return self._numbered(value)
         if kind in _SEQUENCES.values():
             return kind.__name__, [self._pack(item) for item in value], getattr(value, "maxlen", None)
         if (
@@ -103,6 +123,9 @@ class LooseState:
             return kind.__name__, [self._pack(pair) for pair in value.items()], factory
         if not self._is_new:
             raise CannotBeSaved(kind.__name__)
+        return self._numbered(value)
+
+    def _numbered(self, value: Any) -> Any:
         self._numbers[id(value)] = len(self._objects)
         self._objects.append(value)
         return self._pack(value)

@@ -41,6 +41,12 @@ class TrainingImages(Dataset[tuple[Tensor, Any]]):
         )
 
 
+class _LoopEncoder(Encoder):
+    def prepare(self, images: Tensor) -> Tensor:
+        # Laid out as in training: ours are channels last, on which `x.view(len(x), -1)` fails.
+        return super().prepare(images).contiguous()
+
+
 @contextmanager
 def _torch_s_switches_put_back() -> Iterator[None]:
     """Frameworks flip these for the whole process, where the measures and the next trial would meet them."""
@@ -72,10 +78,9 @@ def run_own_loop(config: EncoderTraining, data: ImageSet, runtime: Runtime) -> E
         found = "None" if network is None else f"a {type(network).__name__}"
         raise ReturnError(function, f"returned {found}. Return the trained backbone, an nn.Module.")
     network = network.to(runtime.device, torch.float32).eval()
+    described = (Recipe(str(name), "module"), UNCHANGED, data.side, "trained by its own loop")
     try:
-        encoder = Encoder(
-            network, Recipe(str(name), "module"), UNCHANGED, data.side, "trained by its own loop"
-        )
+        _LoopEncoder(network, *described)
     except InputError as error:
         cause = error.__cause__ or "it does not give one row for each image"
         raise ReturnError(
@@ -83,4 +88,4 @@ def run_own_loop(config: EncoderTraining, data: ImageSet, runtime: Runtime) -> E
             f"returned a {type(network).__name__} that cannot be measured: {cause}. Return the backbone "
             f"alone, which maps images in [0, 1], (N, 3, {data.side}, {data.side}), to features.",
         ) from error
-    return encoder.to(runtime.device).at_layer(config.encoder.layer)
+    return _LoopEncoder(network, *described, config.encoder.layer).to(runtime.device)

@@ -17,9 +17,11 @@ from mi_ray import __version__
 from mi_ray.config.base import TrialConfig
 from mi_ray.planning.plan import Job
 from mi_ray.plugins import resolve
+from mi_ray.plugins.plugin import forget_imports
 from mi_ray.store.folder import ResultFolder
 from mi_ray.store.records import OUT_OF_MEMORY, Record
 from mi_ray.store.tensorboard import write_events
+from mi_ray.training.other_generators import seeded_with_others
 from mi_ray.trial import TrialContext
 from mi_ray.tune.timing import StageClock
 
@@ -58,7 +60,12 @@ def execute(job: Job, context: TrialContext, localise: Callable[[Job], TrialConf
 
     context.fingerprints, context.on_progress = job.fingerprints, on_progress
     try:
-        outcome = resolve(job.function)(localise(job), context)
+        trainable = resolve(job.function)
+        if job.config.trains_with_plugins:
+            forget_imports()  # planning has imported them, unseeded
+        with seeded_with_others(context.runtime.device, "import"):  # a module may draw random values
+            config = localise(job)
+        outcome = trainable(config, context)
         vars(record).update(vars(outcome))
         record.to_bytes()
     except (Exception, SystemExit) as error:  # a plug-in may call sys.exit

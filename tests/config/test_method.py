@@ -6,6 +6,7 @@ import pytest
 
 from mi_ray import InputError, Sweep
 from mi_ray.config.encoder_trial import EncoderTrial
+from mi_ray.config.method import warn_once
 from mi_ray.config.resolve import plain, resolve_config
 from tests.small_methods import FEW_STEPS, config_with, training_of
 
@@ -25,6 +26,9 @@ class Child(BYOL):
 
 class Needy(mi_ray.Method):
     def __init__(self, backbone, width, depth): ...
+
+class Reads(mi_ray.Method):
+    def __init__(self, backbone, width, file=Path("a.txt"), logs=Path("logs")): ...
 
 class Plain: ...
 
@@ -137,6 +141,46 @@ def test_a_train_key_reaches_the_argument_of_its_name_or_is_named_in_a_warning(c
     assert config_with({"method.name": "kinds:train"}).method.arguments == {"epochs": 2}
     config_with({"method.name": "kinds:Child", "train.temperature": 0.7})
     assert "no effect: train.temperature" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("idle", "cure"),
+    [
+        ({"train.lars_trust": 0.02}, {"train.optimizer": "lars"}),
+        ({"train.decay_all": True, "train.optimizer": "lars"}, {"train.optimizer": "sgd"}),
+        ({"augment.blur_probability": 1}, {"augment.blur_kernel": 3}),
+        ({"views.2.blur_probability": 1, "method.name": "byol"}, {"views.2.blur_kernel": 3}),
+        (
+            {"method.head_dim": 8, "method.name": "byol", "method.head_widths": 4},
+            {"method.head_widths": None},
+        ),
+        ({"encoder.mean": 0.5, "method.name": "kinds:train"}, {"method.name": "kinds:Mine"}),
+    ],
+)
+def test_a_key_that_waits_on_another_is_named_in_a_warning(idle, cure, caplog):
+    warn_once.cache_clear()
+    config_with(idle | cure)
+    assert "no effect" not in caplog.text
+    config_with(idle)
+    assert f"{next(iter(idle)).rpartition('.')[2]} has no effect" in caplog.text
+
+
+def test_an_ablation_names_what_its_methods_defaults_change_besides(caplog):
+    ablate = {"byol": {"method.name": "byol", "train.lr": 0.1}, "loop": {"method.name": "kinds:train"}}
+    base = FEW_STEPS | {"method.name": "simclr"}
+    Sweep(base=base, ablate=ablate, seeds=2).run("out", dry_run=True)
+    (warning,) = [message for message in caplog.messages if "also differs" in message]
+    assert "in augment.jitter_saturation (0.5, against 1.0), views.2.solarize_probability (0.2," in warning
+    assert "train.lr" not in warning
+
+
+@pytest.mark.parametrize("given", [{}, {"method.file": "a.txt"}])
+def test_the_id_covers_a_file_that_a_default_names_or_types(given):
+    found = []
+    for content in ("one", "other"):
+        Path("a.txt").write_text(content)
+        found += ids({"method.name": "kinds:Reads"} | given)
+    assert found[0] != found[1]
 
 
 def test_a_built_in_method_is_checked_without_torch():

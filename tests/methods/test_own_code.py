@@ -56,6 +56,28 @@ class Forgetful(mi_ray.Method):
         if self.fault == "object":
             self.made = Bank()
 
+NOISE = torch.rand(()) + np.random.rand() + random.random()
+
+class Hooked(mi_ray.Method):
+    def __init__(self, backbone, width):
+        super().__init__()
+        self.backbone, self.seen = backbone, (seen := {})
+        backbone.register_forward_hook(lambda layer, inputs, output: seen.update(mean=output.mean().detach()))
+
+    def forward(self, views, labels):
+        return self.backbone(views[0]).square().mean() + self.seen["mean"]
+
+class Noisy(Hooked):
+    def forward(self, views, labels):
+        return 0 * self.backbone(views[0]).sum() + NOISE
+
+class Viewing(nn.Conv2d):
+    def forward(self, images):
+        return super().forward(images).view(len(images), -1)
+
+def viewing(data, seed):
+    return Viewing(3, 4, 4, 4)
+
 def network():
     return nn.Sequential(nn.Conv2d(3, 4, 4, 4), nn.Flatten())
 
@@ -114,6 +136,22 @@ def test_state_outside_the_state_dict_and_other_generators_resume_too(tmp_path, 
     assert resumed.rows == whole.rows and resumed.curves == whole.curves
     assert whole.curves["train"]["count"] == list(range(1, 9))
     assert (np.random.get_state()[1] == state).all()
+
+
+def test_a_dict_that_a_hook_fills_is_still_the_method_s_after_a_resume(tmp_path, monkeypatch):
+    config = config_with({"method.name": "own:Hooked"})
+    resumed, whole = resumed_and_whole(config, tmp_path / "out", monkeypatch)
+    assert resumed.curves == whole.curves
+
+
+def test_random_values_made_on_import_are_the_same_in_every_trial():
+    sweep = mi_ray.Sweep(base=FEW_STEPS | {"method.name": "own:Noisy"}, grid={"train.lr": [0.1, 0.2]})
+    first, second = sweep.run("out", ray=False)["train_loss"]
+    assert first == second > 0
+
+
+def test_a_loop_s_network_is_measured_on_images_laid_out_as_in_training():
+    assert run(config_with({"method.name": "own:viewing"})).rows[0]["uniformity"] < 0
 
 
 def test_state_that_cannot_be_kept_means_no_checkpoint_and_a_warning(monkeypatch):
