@@ -33,29 +33,54 @@ class Critic:
     compare: Callable[[Tensor], Tensor]  # (2K, E) -> (2K, 2K) scores
 
 
+def _repeats(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Every two places in a batch that hold the same row, each place with itself too. They are few."""
+    ordered, order = rows.sort()
+    first = torch.searchsorted(ordered, rows)
+    counts = torch.searchsorted(ordered, rows, right=True) - first
+    place = torch.repeat_interleave(counts)
+    return place, order[
+        torch.arange(len(place), device=rows.device) + (first - counts.cumsum(0) + counts)[place]
+    ]
+
+
+def _partners(rows: Tensor) -> Tensor:
+    return torch.arange(len(rows), device=rows.device).roll(len(rows) // 2)
+
+
 def pair_bits(scores: Tensor, rows: Tensor) -> Tensor:
     """(K,) log(2K−1) minus each pair's loss, the mean of its two directions.
 
     In a finite set an anchor can be drawn again as its own negative. That pair's other item stands in,
     so the negatives keep their class balance and no anchor meets itself.
     """
-    pairs = len(rows) // 2
-    scores = torch.where(rows[:, None] == rows, scores.roll(pairs, 1), scores)
+    pairs, (anchor, again) = len(rows) // 2, _repeats(rows)
+    scores = scores.index_put((anchor, again), scores[anchor, (again + pairs) % len(rows)])
     scores.diagonal().fill_(-math.inf)
-    loss = scores.logsumexp(1) - torch.cat([scores.diagonal(pairs), scores.diagonal(-pairs)])
+    loss = functional.cross_entropy(scores, _partners(rows), reduction="none")
     return batch_limit_bits(pairs) - loss.view(2, pairs).mean(0) * BITS
 
 
 def training_bits(critic: nn.Module, pairs: Pairs, config: CriticConfig) -> Tensor:
     """The bound on one batch, with each same-group view in it as a positive: less noise at no cost."""
     rows = pairs.draw(config.batch_size)
-    unit, groups = functional.normalize(critic(pairs.features[rows]), dim=1), pairs.groups[rows]
-    repeated = rows[:, None] == rows
-    positives = ((groups[:, None] == groups) & ~repeated).float()
-    scaled = unit / config.temperature
-    logits = torch.addmm(repeated * -1e4, scaled, unit.T)
-    log_chance = (logits.log_softmax(1) * positives).sum(1) / positives.sum(1)
-    return ((len(rows) - repeated.sum(1)).log() + log_chance).mean() * BITS
+    unit, partners, repeats = (
+        functional.normalize(critic(pairs.features[rows]), dim=1),
+        _partners(rows),
+        _repeats(rows),
+    )
+    scaled, copies = unit / config.temperature, repeats[0].bincount()
+    logits = scaled @ unit.T
+    with torch.no_grad():  # their chance is then 0, and so is their gradient
+        logits[repeats] = -1e4
+    # The positives' mean score is the score of their mean, so only the partner's log chance needs the matrix.
+    _, group, sizes = pairs.groups[rows].unique(return_inverse=True, return_counts=True)
+    sums = unit.new_zeros(len(sizes), unit.shape[1]).index_add(0, group, unit)
+    positives = (sums[group] - copies[:, None] * unit) / (sizes[group] - copies)[:, None]
+    log_chance = (scaled * (positives - unit[partners])).sum(1).mean() - functional.cross_entropy(
+        logits, partners
+    )
+    return ((len(rows) - copies).log().mean() + log_chance) * BITS
 
 
 def _scores(critic: Critic, split: str, batches: list[Tensor]) -> Tensor:

@@ -8,7 +8,7 @@ from scipy.stats import entropy
 from mi_ray import InputError, class_mi
 from mi_ray.config.measures import CriticConfig
 from mi_ray.mi.ceilings import class_ceiling_bits
-from mi_ray.mi.paired import pair_bits, paired_mi
+from mi_ray.mi.paired import pair_bits, paired_mi, training_bits
 from mi_ray.mi.pairs import ClassPairs, ViewPairs
 
 QUICK = {"batch_size": 64, "steps": 60}
@@ -109,3 +109,17 @@ def test_views_of_a_gaussian_read_their_closed_form():
     }
     estimate = paired_mi(splits, CriticConfig(batch_size=128, steps=150), seed=0)
     assert estimate.mi_bits == pytest.approx(-1.5 * math.log2(1 - 0.8**2), abs=0.2)
+
+
+def test_the_critic_s_objective_equals_a_sum_over_all_positives():
+    torch.manual_seed(0)
+    pairs, network = ClassPairs(torch.randn(20, 5), np.arange(20) % 3), torch.nn.Linear(5, 4)
+    rows = pairs.draw(16)  # of 20 rows, so many come twice
+    pairs.draw = lambda _: rows
+    unit, same = torch.nn.functional.normalize(network(pairs.features[rows])), rows[:, None] == rows
+    log_chance = (unit @ unit.T / 0.1).masked_fill(same, -1e4).log_softmax(1)
+    positive = (pairs.groups[rows][:, None] == pairs.groups[rows]) & ~same
+    slow = ((~same).sum(1).log() + (log_chance * positive).sum(1) / positive.sum(1)).mean() / math.log(2)
+    fast = training_bits(network, pairs, CriticConfig())
+    torch.testing.assert_close(fast, slow)
+    torch.testing.assert_close(*(torch.autograd.grad(bits, network.weight) for bits in (fast, slow)))

@@ -18,6 +18,7 @@ from mi_ray.mi.labels.views import views_of
 
 VALIDATION_CELLS, BLOCK_CELLS = 2**22, 2**21  # rows × classes
 FEWEST_VALIDATION, MOST_VALIDATION = 1000, 8192
+MANY_ROWS = 2000
 SETTLED_NATS = 0.05  # a reader this near the labels' entropy leaves too little for further ones to find
 
 
@@ -97,12 +98,19 @@ def _non_linear(fold: LabelFold, task: str) -> dict[str, Member]:
 
 
 def fitted_members(fold: LabelFold, task: str, linear_only: bool) -> dict[str, Member]:
-    found: dict[str, Member] = {}
+    found, judge = dict[str, Member](), judge_of([fold], task)
     for prefix, view in views_of(fold, task, linear_only).items():
-        if found and _best_nats(judge_of([fold], task), found.values())[1]:
+        if found and _best_nats(judge, found.values())[1]:
             break
-        for fit in [_linear] if linear_only else [_linear, _non_linear]:
-            found |= {prefix + name: member for name, member in view.shared(fit, task).items()}
+        members = view.shared(_linear, task)
+        # Columns whose loss a linear reader feels were no noise, and with many rows a network copes with the rest.
+        lost = (
+            _best_nats(judge, fold.shared(_linear, task).values())[0] - _best_nats(judge, members.values())[0]
+        )
+        is_pointless = prefix == "screened " and lost > SETTLED_NATS and len(fold.rows["train"]) > MANY_ROWS
+        if not (linear_only or is_pointless):
+            members = members | view.shared(_non_linear, task)
+        found |= {prefix + name: member for name, member in members.items()}
     return found
 
 
