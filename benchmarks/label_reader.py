@@ -137,7 +137,7 @@ if __name__ == "__main__":
             against_truth(list(tasks), options.seeds, 10_000)
     elif options.part == "few":
         for count in (60, 300):
-            against_truth([name for name in TASKS if make(name, 0, 1)[2].classes.max() < 10], 1, count)
+            against_truth([name for name in TASKS if make(name, 0, 2)[2].classes.max() < 10], 1, count)
     elif options.part == "rows":
         rows(options.count)
     else:

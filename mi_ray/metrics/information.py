@@ -13,6 +13,7 @@ from mi_ray.mi.pairs import ViewPairs
 from mi_ray.mi.result import MIEstimate, estimate_columns
 
 RISING_BITS = 0.1
+FEW_ROWS = 500  # a reader that finds nothing with fewer shows no rise either
 
 
 def _columns(name: str, estimate: MIEstimate) -> dict[str, Any]:
@@ -29,6 +30,10 @@ def mi_label(features: Features, task: str) -> dict[str, Any]:
     estimate, gains = label_information(chances), own_bits(chances) - own_bits(halved)
     rise, half_width = float(gains.mean()), reach(chances, gains)
     is_rising = rise > max(RISING_BITS, half_width)
+    if chances.details["train_rows"] < FEW_ROWS and not estimate.saturated:
+        estimate.warnings.append(
+            f"With under {FEW_ROWS} training rows, the truth may lie far above the bound."
+        )
     features.warnings += [f"Label MI of {task}: {warning}" for warning in estimate.warnings]
     return (
         estimate_columns("mi_label", estimate)
