@@ -33,15 +33,19 @@ class Critic:
     compare: Callable[[Tensor], Tensor]  # (2K, E) -> (2K, 2K) scores
 
 
+def _equals(values: Tensor) -> tuple[Tensor, Tensor]:
+    """For each value, where its equals start once all are sorted, and how many they are."""
+    ordered = values.sort().values
+    first = torch.searchsorted(ordered, values)
+    return first, torch.searchsorted(ordered, values, right=True) - first
+
+
 def _repeats(rows: Tensor) -> tuple[Tensor, Tensor]:
     """Every two places in a batch that hold the same row, each place with itself too. They are few."""
-    ordered, order = rows.sort()
-    first = torch.searchsorted(ordered, rows)
-    counts = torch.searchsorted(ordered, rows, right=True) - first
+    order, (first, counts) = rows.argsort(), _equals(rows)
     place = torch.repeat_interleave(counts)
-    return place, order[
-        torch.arange(len(place), device=rows.device) + (first - counts.cumsum(0) + counts)[place]
-    ]
+    offset = (first - counts.cumsum(0) + counts)[place]
+    return place, order[offset + torch.arange(len(place), device=rows.device)]
 
 
 def _partners(rows: Tensor) -> Tensor:
@@ -63,23 +67,19 @@ def pair_bits(scores: Tensor, rows: Tensor) -> Tensor:
 
 def training_bits(critic: nn.Module, pairs: Pairs, config: CriticConfig) -> Tensor:
     """The bound on one batch, with each same-group view in it as a positive: less noise at no cost."""
+    # No shape here depends on the data, so a step never waits for the device.
     rows = pairs.draw(config.batch_size)
-    unit, partners, repeats = (
-        functional.normalize(critic(pairs.features[rows]), dim=1),
-        _partners(rows),
-        _repeats(rows),
-    )
-    scaled, copies = unit / config.temperature, repeats[0].bincount()
+    unit = functional.normalize(critic(pairs.features[rows]), dim=1)
+    (row, copies), (group, sizes) = _equals(rows), _equals(pairs.groups[rows])
+    scaled, row = unit / config.temperature, row.short()
     logits = scaled @ unit.T
-    with torch.no_grad():  # their chance is then 0, and so is their gradient
-        logits[repeats] = -1e4
+    with torch.no_grad():  # a row's chance of its own copies is then 0, and so is that gradient
+        logits.masked_fill_(row[:, None] == row, -1e4)
     # The positives' mean score is the score of their mean, so only the partner's log chance needs the matrix.
-    _, group, sizes = pairs.groups[rows].unique(return_inverse=True, return_counts=True)
-    sums = unit.new_zeros(len(sizes), unit.shape[1]).index_add(0, group, unit)
-    positives = (sums[group] - copies[:, None] * unit) / (sizes[group] - copies)[:, None]
-    log_chance = (scaled * (positives - unit[partners])).sum(1).mean() - functional.cross_entropy(
-        logits, partners
-    )
+    sums = torch.zeros_like(unit).index_add(0, group, unit)
+    positives = (sums.index_select(0, group) - copies[:, None] * unit) / (sizes - copies)[:, None]
+    beyond_partner = (scaled * (positives - unit.roll(len(rows) // 2, 0))).sum(1).mean()
+    log_chance = beyond_partner - functional.cross_entropy(logits, _partners(rows))
     return ((len(rows) - copies).log().mean() + log_chance) * BITS
 
 
