@@ -77,6 +77,7 @@ def arrays(tmp_path, monkeypatch):
     return {"x": x, "y": y, "features": x, "labels": labels, "shifted_features": y, "shifted_labels": labels}
 
 
+@pytest.mark.slow
 def test_the_readme_s_commands_run(arrays, cli):
     """Sweeps are only planned, and an untrained encoder stands in for the one to download."""
     write_class_folders("photos", per_class=20)
@@ -129,6 +130,7 @@ def test_the_architecture_example_runs(capsys):
     assert 1 / 64 < float(capsys.readouterr().out) < 1
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("fresh_columns")
 @pytest.mark.parametrize(
     ("trainable", "page"),

@@ -42,6 +42,7 @@ def loaded_by(code, tmp_path):
     return done.stdout.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_help_and_planning_load_neither_torch_nor_ray(tmp_path):
     command = "from mi_ray.cli.main import app; app({}, standalone_mode=False)"
     assert loaded_by(command.format(["list"]), tmp_path) == ""

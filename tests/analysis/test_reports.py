@@ -52,6 +52,7 @@ def leaking(leak, **more):
     return truth
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("leak", "seeds", "opening"), [(0, 3, "Yes"), (1.5, 3, "No"), (1.5, 1, "This run cannot")]
 )
@@ -74,6 +75,7 @@ def test_a_claim_that_a_baseline_passes_is_not_testable_unless_it_fails(tmp_path
     assert dropped.verdict == "contradicted"
 
 
+@pytest.mark.slow
 def test_bits_that_only_the_linear_reader_gains_are_not_called_more(tmp_path):
     truth = leaking(1.0, **{LINEAR: 0.8, "mi_label_rising": True})
     page = infomin.build(
@@ -93,6 +95,7 @@ def test_one_reader_gives_no_verdict_on_bits(tmp_path):
     assert verdicts(page) == "?cs" and page.findings[0].interval.mean == pytest.approx(1.5, abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_saturated_task_is_not_averaged_into_a_verdict(tmp_path):
     def truth(config, task):
         harmed = 0.9 - 0.02 * (config["train.pairing"] == "class:all")
@@ -109,6 +112,7 @@ def test_encoders_no_better_than_the_control_answer_nothing(tmp_path):
     assert verdicts(page) == "nnn" and "answers nothing" in page.notices[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limited", "expected"),
     [
@@ -136,6 +140,7 @@ def small_batches_lose(config, task):
     }
 
 
+@pytest.mark.slow
 def test_the_sweep_declares_the_rule_and_the_margin(tmp_path):
     lenient = Sweep(extends="batch_size", claims={"accuracy_unharmed": {"rule": "not below", "margin": 20}})
     for sweep, expected in ((None, "ss?"), (lenient, "sss")):

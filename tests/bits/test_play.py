@@ -69,6 +69,7 @@ def test_the_interval_covers_the_truth_even_if_images_are_used_again(games):
     assert covered >= 0.92 * 150
 
 
+@pytest.mark.slow
 def test_class_mi_goes_with_the_bit_that_holds_the_class():
     labels = np.arange(600) % 2
     codes = np.column_stack([coded([0.02, 0.1, 0.2], 600).codes, labels == 1])
@@ -81,6 +82,7 @@ def test_class_mi_goes_with_the_bit_that_holds_the_class():
     assert top < 0.1
 
 
+@pytest.mark.slow
 def test_images_that_share_a_codeword_are_not_called_copies():
     labels = np.arange(400) % 2
     codes = np.random.default_rng(0).random((400, 32)) < 0.5

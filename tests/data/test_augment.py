@@ -48,6 +48,7 @@ def test_crop_sizes_are_distributed_as_torchvision_s(largest):
     assert ks_2samp(start[:, 0], [box["top"] / 1e3 for box in boxes]).pvalue > 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("saturation", [1, 0.25])
 def test_each_image_gets_its_own_jitter_distributed_as_torchvision_s(saturation):
     image = torch.rand(3, 8, 8) * torch.tensor([1, 0.6, 0.3]).view(3, 1, 1)

@@ -20,6 +20,7 @@ def read_color_and_position(image):
     return list(cdp.COLORS.values()).index(tuple(255 * (image.max((0, 1)) == 255))), position
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [16, 32, 45])
 def test_colour_and_position_are_readable_without_error(size):
     data = open_images(DataConfig(size=size, **SMALL))
@@ -125,6 +126,7 @@ def inked_quadrants(data):
     return np.where(matches.any(2), matches.argmax(2), -1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("difficulty", [0.25, 1])
 def test_decoys_come_as_often_as_asked_and_leave_the_labels_true(difficulty):
     data = open_images(DataConfig(difficulty=difficulty, **SMALL))

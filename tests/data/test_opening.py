@@ -15,6 +15,7 @@ from tests.sample_files import write_cifar10, write_class_folders, write_npz
 SMALL = {"n_train": 128, "n_val": 64, "n_test": 64}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", GENERATED)
 def test_generated_sets_keep_the_contract(name):
     data, other = (open_images(DataConfig(name=name, size=20, seed=seed, **SMALL)) for seed in (0, 1))

@@ -59,6 +59,7 @@ def test_the_blocks_of_any_network(make, expected):
     assert list(block_widths(encoder)) == [*expected, None]
 
 
+@pytest.mark.slow
 def test_every_layer_in_one_pass_gives_each_layers_own_numbers(tmp_path):
     torch.manual_seed(0)
     model, data, seen = SmallCNN(0.25), saved(tmp_path, labels=DIGITS.target[:300]), []
@@ -88,6 +89,7 @@ def test_the_best_layer_is_chosen_on_validation_images_even_if_test_images_disag
     assert [(row["encoder"], row["verdict"]) for row in table] == [("a", "best"), ("b", "better")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["r2", "mean_average_precision"])
 def test_other_kinds_of_label_are_ranked_by_their_own_measure(column, tmp_path):
     ink = PIXELS[:, 4:].mean((1, 2)) + 0.5

@@ -58,6 +58,7 @@ def test_a_watched_run_is_the_same_run():
     assert watched_rest == rest
 
 
+@pytest.mark.slow
 def test_its_numbers_are_evaluates_and_its_folder_is_drawn(tmp_path, cli):
     model, monitor = SmallCNN(0.25), mi_ray.Monitor(PAIRS, out=tmp_path)
     measures = monitor(torch.nn.DataParallel(model), step=5)
@@ -86,6 +87,7 @@ def test_a_timm_model_keeps_the_images_size_once_it_has_trained():
     assert "knn_accuracy" not in mi_ray.Monitor(list(IMAGES))(model) and sides == {16}
 
 
+@pytest.mark.slow
 def test_the_guide_and_the_example_run(tmp_path, monkeypatch, cli, no_figures):
     monkeypatch.chdir(tmp_path)
     write_class_folders("photos", per_class=20)

@@ -27,6 +27,7 @@ def same_image_is_nearest(training, encoder):
     return float((labels[(unit @ unit.T).fill_diagonal_(-1).argmax(1)] == labels).float().mean())
 
 
+@pytest.mark.slow
 @each_method
 def test_it_learns(name):
     gentle = {"crop_scale": 0.6, "flip_probability": 0, "solarize_probability": 0}
@@ -40,12 +41,14 @@ def test_it_learns(name):
     assert same_image_is_nearest(training, encoder) > before + 0.08
 
 
+@pytest.mark.slow
 @each_method
 def test_it_resumes_to_the_same_numbers(name, tmp_path, monkeypatch):
     resumed, whole = resumed_and_whole(config_with({"method.name": name}), tmp_path, monkeypatch)
     assert resumed.rows == whole.rows and resumed.curves == whole.curves
 
 
+@pytest.mark.slow
 @each_method
 def test_under_bfloat16_the_loss_is_float32_and_close(name):
     losses = []
@@ -60,6 +63,7 @@ def test_under_bfloat16_the_loss_is_float32_and_close(name):
     assert losses[0] != losses[1] and float(losses[1]) == pytest.approx(float(losses[0]), rel=0.1, abs=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", METHODS)
 def test_with_any_views_and_head_a_step_never_reads_the_device(name):
     views = [{"count": 2, "blur_kernel": 3}, {"solarize_probability": 0.5}, {"count": 2, "size": 8}]

@@ -211,6 +211,7 @@ def test_a_whole_loop_has_a_control_only_if_one_is_named():
     assert list(table["control"]) == [False, True] and set(table["status"]) == {"done"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["Loss", "built", "Told", "told", "counting"])
 def test_a_plug_in_loss_starts_afresh_and_gets_the_temperature(loss):
     sweep = mi_ray.Sweep(
@@ -227,6 +228,7 @@ def test_a_built_loss_keeps_its_own_temperature_unless_one_is_set():
     )
 
 
+@pytest.mark.slow
 def test_a_class_from_a_notebook_is_identified_by_what_it_does(monkeypatch):
     Path("helper_beside.py").write_text("def twice(x):\n    return 2 * x\n")
     monkeypatch.syspath_prepend(Path.cwd())

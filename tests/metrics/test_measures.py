@@ -108,6 +108,7 @@ def test_ranks_match_scipy():
     assert spectrum.lidar(features)["lidar"] == pytest.approx(lidar, rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "collapsed"),
     [

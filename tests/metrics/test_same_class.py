@@ -29,6 +29,7 @@ def test_ceilings_match_the_published_derivation():
     assert class_ceiling_bits(np.full(1000, 9), 512) == pytest.approx(9.287, abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flip", [0, 0.2, 0.6])
 def test_a_noisy_code_reads_its_closed_form(flip):
     features, labels, truth = noisy_code(6000, 4, flip)
@@ -36,17 +37,20 @@ def test_a_noisy_code_reads_its_closed_form(flip):
     assert estimate.mi_bits == pytest.approx(truth, abs=0.1) and estimate.saturated == (flip == 0)
 
 
+@pytest.mark.slow
 def test_shuffled_labels_read_zero():
     features, labels, _ = noisy_code(3000, 16, 0)
     assert abs(class_mi(features, np.random.default_rng(1).permutation(labels), **QUICK).mi_bits) < 0.1
 
 
+@pytest.mark.slow
 def test_noise_reads_zero_though_the_paper_s_training_average_does_not():
     rng = np.random.default_rng(0)
     estimate = class_mi(rng.normal(size=(1000, 256)), rng.integers(10, size=1000), batch_size=64, steps=120)
     assert abs(estimate.mi_bits) < 0.05 and estimate.details["critic_train_bits"] > 1
 
 
+@pytest.mark.slow
 def test_a_class_that_hides_in_a_direction_of_little_variance_is_found():
     rng = np.random.default_rng(0)
     labels, loud = rng.integers(2, size=3000), rng.normal(size=(3000, 3)) @ rng.normal(size=(3, 40))
@@ -54,11 +58,13 @@ def test_a_class_that_hides_in_a_direction_of_little_variance_is_found():
     assert class_mi(features, labels, **QUICK).mi_bits == pytest.approx(1, abs=0.05)
 
 
+@pytest.mark.slow
 def test_classes_that_no_line_separates_are_found():
     features = np.random.default_rng(0).choice([-1.0, 1.0], size=(2000, 2))
     assert class_mi(features, features.prod(1), **QUICK).mi_bits == pytest.approx(1, abs=0.05)
 
 
+@pytest.mark.slow
 def test_copied_rows_are_named():
     rng = np.random.default_rng(0)
     features, labels = rng.normal(size=(100, 4)), rng.integers(2, size=100)
@@ -66,12 +72,14 @@ def test_copied_rows_are_named():
     assert "100 rows are exact copies" in estimate.warnings[-1]
 
 
+@pytest.mark.slow
 def test_two_held_out_items_a_class_do_not_read_above_the_ceiling():
     labels = np.repeat(np.arange(16), 6)
     estimate = class_mi(np.eye(16)[labels], labels, **QUICK)
     assert estimate.mi_bits == pytest.approx(4, abs=0.06) and estimate.saturated
 
 
+@pytest.mark.slow
 def test_sorted_text_labels_with_rare_classes():
     labels = np.array(["common"] * 950 + ["rare"] * 50 + ["alone"])
     features = np.c_[(labels == "rare") * 1e-6 + 1e4, np.ones(len(labels))]

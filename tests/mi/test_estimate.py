@@ -99,6 +99,7 @@ def test_a_function_of_x_is_saturated(no_networks, change):
     assert result.ceiling_bits - 1 < result.mi_bits <= result.ceiling_bits + 1e-9
 
 
+@pytest.mark.slow
 def test_sorted_unbalanced_text_labels_read_their_real_entropy():
     labels = np.array(["healthy"] * 380 + ["ill"] * 20 + ["odd"])
     x = np.random.default_rng(0).standard_normal((401, 4)) + 8 * (labels == "ill")[:, None]
@@ -110,6 +111,7 @@ def test_sorted_unbalanced_text_labels_read_their_real_entropy():
     assert any("fewer than 5 rows (1 of 3)" in warning for warning in result.warnings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", [10, 200])
 def test_random_labels_on_noise_read_zero(classes):
     rng = np.random.default_rng(0)

@@ -38,6 +38,7 @@ def estimate(name, x, y):
     return np.mean(fit_critic(critic, step, optimizer, 2 * len(x)).train[len(x) :])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ESTIMATOR_NAMES)
 @pytest.mark.parametrize("rho", [0.0, 0.6])
 def test_every_estimator_finds_a_known_mi(name, rho):

@@ -57,6 +57,7 @@ def scaled(images, mean, std):
     return (images - torch.tensor(mean)[:, None, None]) / torch.tensor(std)[:, None, None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first_conv", "pooled"), [(True, False), (False, True)])
 def test_the_stem_that_the_file_states(first_conv, pooled, resnet, saved, build, images, normalised):
     network = resnet(3 if first_conv else 1, pooled)
@@ -66,11 +67,13 @@ def test_the_stem_that_the_file_states(first_conv, pooled, resnet, saved, build,
     assert "stated in the file" in encoder.info["assumed"][0]
 
 
+@pytest.mark.slow
 def test_a_network_pickled_whole_states_its_own_stem(resnet, saved, build, images, normalised):
     network = resnet(pooled=False)
     assert_close(build(saved(network))(images), network(normalised))
 
 
+@pytest.mark.slow
 def test_solo_learns_args_give_stem_and_normalisation_and_enter_the_id(resnet, saved, build, images):
     network = resnet(2, pooled=False)
     content = {"state_dict": named("backbone.", network)}
@@ -87,6 +90,7 @@ def test_a_saved_mean_and_deviation_are_used(resnet, saved, build, images):
     assert_close(encoder(images), network(scaled(images, (0.1, 0.2, 0.3), (0.5, 0.4, 0.3))))
 
 
+@pytest.mark.slow
 def test_split_batch_norm_in_both_forms(as_if_trained, resnet, saved, build, images, normalised):
     auxiliary = as_if_trained(
         timm.layers.convert_splitbn_model(timm.create_model("resnet18", num_classes=0), 2)
@@ -130,6 +134,7 @@ HEADS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", HEADS)
 def test_heads_follow_the_evidence_or_are_named_in_a_warning(source, saved, build, images, normalised):
     heads, axes, layout, beside, warns = HEADS[source]
@@ -182,6 +187,7 @@ def as_saved_by_dinov2(model):
     return state | named("norm.", model.layernorm)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", [32, 24])
 def test_dinov2_with_registers(side, saved, build):
     transformers = pytest.importorskip("transformers")
@@ -206,6 +212,7 @@ def test_beit(pretraining, saved, build, images, normalised):
     assert build(file, input_size=48)(images).isfinite().all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["Beit", "ViT"])
 def test_a_hugging_face_model_at_its_own_size_and_another(kind, build, tmp_path):
     transformers = pytest.importorskip("transformers")

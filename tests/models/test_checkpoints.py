@@ -65,6 +65,7 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_file_alone_gives_the_networks_features(layout, resnet, build, images, normalised, tmp_path):
     encoder = build(saved(tmp_path, LAYOUTS[layout](resnet)))

@@ -83,6 +83,7 @@ def test_each_way_of_stating_a_size(processor, side, crop):
     assert (preprocessing.input_size, preprocessing.crop) == (side, crop)
 
 
+@pytest.mark.slow
 def test_every_name_in_timms_registry_is_accepted():
     assert set(timm.list_models()) <= timm_names()[0]
     assert all(is_pretrained(EncoderConfig(name=name)) for name in timm.list_pretrained() if "." in name)

@@ -39,6 +39,7 @@ def test_a_range_gives_the_values_that_tune_gives(tmp_path, key, domain):
     assert set(table[key]) == set(np.round(domain.sample(size=2000, random_state=0), 9))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{"samples": 8}, {"search": {"trials": 8}}])
 def test_conditional_and_derived_spaces_run_resume_and_round_trip(tmp_path, monkeypatch, keys):
     ran = make_up(monkeypatch, peak)

@@ -131,6 +131,7 @@ def test_more_samples_keep_the_earlier_draws(tmp_path):
     assert 0.2 < (many["train.lr"] < 1e-3).mean() < 0.47 and many["train.optimizer"].nunique() == 2
 
 
+@pytest.mark.slow
 def test_the_new_file_runs_as_it_is_and_is_never_overwritten(tmp_path, cli, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert cli("new", "my: study")[0] == 0

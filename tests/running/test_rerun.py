@@ -11,6 +11,7 @@ from tests.small_methods import FEW_STEPS
 LOSS = "def loss(first, second):\n    return 0 * first.sum() + float(open('level').read())\n"
 
 
+@pytest.mark.slow
 def test_chosen_trials_are_trained_again_with_all_that_share_their_weights(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("mi_ray.analysis.report._build", lambda study: Page("", []))
@@ -31,6 +32,7 @@ def test_chosen_trials_are_trained_again_with_all_that_share_their_weights(tmp_p
     assert losses(6, rerun=["train.lr=2e-1"]) == [4, 6]
 
 
+@pytest.mark.slow
 def test_an_arm_is_run_again_under_decide_and_a_slip_removes_nothing(tmp_path, monkeypatch, cli):
     ran = make_up(monkeypatch, lambda config: {"accuracy": config["train.lr"] + 1e-4 * (len(ran) % 5)})
     sweep = Sweep(

@@ -38,6 +38,7 @@ def verdicts(folder):
     return mi_ray.effects(folder).set_index("setting")
 
 
+@pytest.mark.slow
 def test_seeds_go_only_to_open_rows_and_a_finished_sweep_adds_nothing(tmp_path, monkeypatch):
     ran = make_up(monkeypatch, truth)
     table = sweep(control=True).run(tmp_path, ray=False)
@@ -116,6 +117,7 @@ def test_candidates_that_all_tie_have_no_edge(tmp_path, monkeypatch, caplog):
     assert "2 candidates tie" in caplog.text and "edge" not in caplog.text
 
 
+@pytest.mark.slow
 def test_a_step_adds_more_seeds_at_once_and_changes_no_verdict(tmp_path, monkeypatch):
     make_up(monkeypatch, truth)
     sweep().run(tmp_path / "one", ray=False)
@@ -125,6 +127,7 @@ def test_a_step_adds_more_seeds_at_once_and_changes_no_verdict(tmp_path, monkeyp
     )
 
 
+@pytest.mark.slow
 def test_failed_trials_drop_their_pairs_and_a_broken_arm_gets_no_more(tmp_path, monkeypatch):
     def failing(config):
         if config["train.warmup"] == 0.1 or (config["train.temperature"] == 1 and config["seed"] == 1):

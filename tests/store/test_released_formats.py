@@ -59,6 +59,7 @@ def no_training(monkeypatch):
     monkeypatch.setattr(torch.nn.Conv2d, "forward", watched)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost_records", [False, True])
 @each_folder("format-*-with-weights")
 def test_a_stored_sweep_resumes_and_trains_nothing_again(

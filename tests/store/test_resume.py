@@ -38,6 +38,7 @@ def run(out, seeds=2, grid=None, **changes):
     return Sweep("tiny", TINY, grid, seeds).run(out, set=changes, ray=False)
 
 
+@pytest.mark.slow
 def test_only_what_is_missing_runs(tmp_path, trainings):
     run(tmp_path)
     stored = records(tmp_path)
@@ -46,6 +47,7 @@ def test_only_what_is_missing_runs(tmp_path, trainings):
     assert stored.items() <= records(tmp_path).items()
 
 
+@pytest.mark.slow
 def test_changes_after_training_never_train_again(tmp_path, trainings, monkeypatch):
     first = run(tmp_path, seeds=1, grid={"critic.batch_size": [8, 16]})
     added = run(tmp_path, seeds=1, **{"measure.only": "probe,uniformity,rankme"})
@@ -71,6 +73,7 @@ def test_measures_during_training_change_nothing_else(tmp_path):
     assert curve["uniformity"][2] == watched["uniformity"][0] == plain["uniformity"][0]
 
 
+@pytest.mark.slow
 def test_changed_data_weights_or_code_never_bring_back_old_numbers(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_npz(tmp_path / "set.npz")
@@ -98,6 +101,7 @@ def test_changed_data_weights_or_code_never_bring_back_old_numbers(tmp_path, mon
     assert records("out") == stored
 
 
+@pytest.mark.slow
 def test_failures_are_recorded_and_run_again_only_when_asked(tmp_path, cli):
     (tmp_path / "faults.py").write_text(
         "from pathlib import Path\n"
@@ -124,6 +128,7 @@ def test_failures_are_recorded_and_run_again_only_when_asked(tmp_path, cli):
     assert list(results(tmp_path / "out")["status"]) == ["done", "failed", "done"]
 
 
+@pytest.mark.slow
 def test_cut_files_are_named_and_only_their_trial_is_redone(tmp_path, cli, trainings):
     command = ["run", write_sweep(tmp_path, seeds=2), "--out", out := tmp_path / "out", "--no-ray"]
     cli(*command)
@@ -176,6 +181,7 @@ def test_other_people_s_folders_are_left_alone(tmp_path, name, content, message)
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, content)]
 
 
+@pytest.mark.slow
 def test_an_export_rebuilds_the_report_and_reruns(tmp_path, cli):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/own.py").write_text("def width(features):\n    return features.shape[1]\n")
@@ -238,6 +244,7 @@ def test_a_plug_in_edited_during_a_run_changes_none_of_its_trials(tmp_path, monk
     ) == [1, 1]
 
 
+@pytest.mark.slow
 def test_the_stored_sweep_file_tells_a_source_from_a_folder_of_the_same_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_npz(tmp_path / "photos/set.npz")

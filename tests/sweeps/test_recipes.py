@@ -1,4 +1,5 @@
 import pandas as pd
+import pytest
 
 from mi_ray import Sweep
 from mi_ray.analysis.page import PageSection
@@ -6,6 +7,7 @@ from mi_ray.methods.configs import METHODS
 from tests import sample_files
 
 
+@pytest.mark.slow
 def test_the_published_recipes_run_and_the_report_has_their_accuracies(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("mi_ray.analysis.reports.recipes.curves", lambda _: PageSection("", []))

@@ -30,6 +30,7 @@ def small(**changes):
     return resolve_config(BitTrial, SMALL | changes)
 
 
+@pytest.mark.slow
 def test_rows():
     state = torch.get_rng_state()
     rows = pd.DataFrame(run(small(critic={"steps": 1})).rows)
@@ -58,6 +59,7 @@ def test_a_stored_game_is_shared_and_a_damaged_one_trained_again(tmp_path):
     assert "damaged" in third.warnings[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop_at", [("training", 0.75), ("masking digits", 1)])
 def test_a_resumed_trial_gives_the_same_numbers(tmp_path, monkeypatch, stop_at):
     monkeypatch.setenv("MI_RAY_CHECKPOINT_SECONDS", "0")

@@ -24,6 +24,7 @@ def no_figures(tmp_path, monkeypatch):
     monkeypatch.setattr("mi_ray.analysis.report._build", lambda study: Page("", []))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [None, "byol"])
 def test_the_stored_head_is_measured_like_any_layer(method, tmp_path):
     layers = {"encoder.layer": [None, "method.head", "method.head.2"]}
@@ -54,6 +55,7 @@ def test_a_mistyped_layer_is_found_before_training():
         run(config_with({"train.freeze": "block"}), context)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "freeze"), [(None, "blocks.0,blocks.1"), ("byol", "..blocks.1")])
 def test_fine_tuning_leaves_frozen_layers_and_their_statistics(method, freeze, tmp_path):
     mi_ray.Sweep(base=FEW_STEPS).run("first", ray=False)

@@ -34,6 +34,7 @@ def config(changes):
     return resolve_config(EstimatorTrial, SMALL | changes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [

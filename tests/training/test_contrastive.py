@@ -23,6 +23,7 @@ def config_with(**changes):
     return resolve_config(EncoderTrial, flatten(TINY) | changes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [

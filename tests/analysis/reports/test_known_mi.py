@@ -34,6 +34,7 @@ def verdicts(page):
     return [finding.verdict for finding in page.findings]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("error", "seeds", "verdict"), [(2.0, 3, "supported"), (0.3, 3, "contradicted"), (2.0, 1, "cannot tell")]
 )

@@ -18,6 +18,7 @@ def sample(n, rho=0.6, seed=0):
     return x, rho * x + np.sqrt(1 - rho**2) * noise
 
 
+@pytest.mark.slow
 @given(TIED_POINTS)
 def test_coefficients_and_their_jackknife_match_scipy(points):
     x, y = np.array(points, dtype=float).T

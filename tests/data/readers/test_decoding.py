@@ -124,6 +124,7 @@ def test_too_many_pixels(tmp_path, monkeypatch):
         opened(tmp_path)
 
 
+@pytest.mark.slow
 def test_memory_does_not_hold_the_set(tmp_path, monkeypatch):
     monkeypatch.setattr("mi_ray.data.readers.decoding._MAX_THREADS", 2)
     images = np.zeros((4000, 64, 64, 3), np.uint8)

@@ -45,6 +45,7 @@ def test_summed_probabilities_equal_a_sum_over_all_pairs(per_group):
     assert estimate.mi_bits == pytest.approx(np.mean(terms), abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [[2] * 3000, [400, 40, 4, 2]])
 def test_perfect_probabilities_read_the_labels_entropy_whatever_the_class_sizes(sizes):
     labels = np.repeat(np.arange(len(sizes)), sizes)
@@ -53,6 +54,7 @@ def test_perfect_probabilities_read_the_labels_entropy_whatever_the_class_sizes(
         assert estimate.mi_bits == pytest.approx(entropy(sizes, base=2), abs=1e-4) and estimate.saturated
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "copies"), [(60, 1), (400, 1), (100, 5)])
 def test_the_intervals_cover_the_truth(rows, copies):
     rng, found = np.random.default_rng(0), []
