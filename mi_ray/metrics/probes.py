@@ -6,6 +6,7 @@ from torch import Tensor
 
 from mi_ray.intervals import share_interval
 from mi_ray.metrics.features import Features
+from mi_ray.mi.labels.accuracy import accuracies
 from mi_ray.mi.labels.linear import probe_path
 from mi_ray.mi.labels.logistic import CHUNK, PrincipalAxes, fit_logistic, most_accurate
 
@@ -28,16 +29,13 @@ def probe_accuracy(features: Features, task: str) -> dict[str, float]:
         for split in ("test", "val")
     )
     features.correct[task] = hits
-    labels = features.labels[task]["test"]
-    present = np.bincount(labels) > 0
+    scores = accuracies(hits, features.labels[task]["test"])
     low, high = share_interval(hits, features.groups_in("test"))
     return {
-        "accuracy": float(hits.mean()),
+        "accuracy": scores["accuracy"],
         "accuracy_low": low,
         "accuracy_high": high,
-        "balanced_accuracy": float(
-            (np.bincount(labels, hits)[present] / np.bincount(labels)[present]).mean()
-        ),
+        "balanced_accuracy": scores["balanced_accuracy"],
         "val_accuracy": float(on_validation.mean()),
     }
 

@@ -9,6 +9,7 @@ import numpy as np
 from mi_ray.config.measures import CriticConfig, MeasureConfig
 from mi_ray.config.resolve import resolve_config
 from mi_ray.data.imageset import SPLITS
+from mi_ray.data.readers.labels import a_few
 from mi_ray.errors import InputError
 from mi_ray.metrics.arrays import features_of_arrays
 from mi_ray.metrics.features import Features
@@ -91,7 +92,7 @@ def features_of_items(matrix: np.ndarray, codes: np.ndarray, config: CriticConfi
 
 def small_class_warnings(codes: np.ndarray, names: Sequence[Any]) -> list[str]:
     small = [names[code] for code, count in enumerate(np.bincount(codes)) if count < SMALLEST_CLASS]
-    listing = ", ".join(map(repr, small[:5])) + (f" and {len(small) - 5} more" if len(small) > 5 else "")
+    listing = a_few(map(repr, small))
     message = f"Classes too small to pair (under {SMALLEST_CLASS} rows) are mostly missed: {listing}."
     return [message] if small else []
 

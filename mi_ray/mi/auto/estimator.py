@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from mi_ray.intervals import t_interval
-from mi_ray.mi.auto.crossfit import HeldOut, held_out_bound
+from mi_ray.mi.auto.crossfit import held_out_bound
 from mi_ray.mi.auto.variable import Variable
 from mi_ray.mi.ceilings import is_saturated
+from mi_ray.mi.labels.accuracy import accuracies
 from mi_ray.mi.result import MIEstimate
 
 _ROWS_PER_CLASS = 10  # with so many on average, distinct rows count as classes
@@ -31,14 +32,8 @@ def estimate_auto(x: Variable, y: Variable, *, y_is_labels: bool, seed: int) -> 
         saturated |= is_saturated(nats, ceiling, within=0.07, share=0.05)
     details = {**held_out.details, "test_rows": len(held_out.rows)}
     if y_is_labels:
-        details |= _accuracies(held_out, y.symbols)
+        truth = y.symbols[held_out.rows]
+        details |= accuracies(held_out.predicted == truth, truth)
     return MIEstimate(
         nats / _LN2, low / _LN2, high / _LN2, "lower_bound", ceiling / _LN2, saturated, "auto", [], details
     )
-
-
-def _accuracies(held_out: HeldOut, labels: np.ndarray) -> dict[str, float]:
-    truth = labels[held_out.rows]
-    correct, counts = held_out.predicted == truth, np.bincount(truth)
-    recalls = np.bincount(truth, weights=correct)[counts > 0] / counts[counts > 0]
-    return {"accuracy": float(correct.mean()), "balanced_accuracy": float(recalls.mean())}

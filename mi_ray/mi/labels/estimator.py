@@ -9,6 +9,7 @@ from mi_ray.data.imageset import SPLITS
 from mi_ray.data.splits import FRACTIONS, stratified_split
 from mi_ray.errors import InputError
 from mi_ray.mi.ceilings import entropy_bits
+from mi_ray.mi.labels.accuracy import accuracies
 from mi_ray.mi.labels.bits import label_information, same_class_information
 from mi_ray.mi.labels.fold import LabelFold, Target, standardiser
 from mi_ray.mi.labels.reading import LabelReading
@@ -28,17 +29,12 @@ def estimate_labels(features: np.ndarray, labels: np.ndarray, seed: int) -> MIEs
     except InputError as error:  # I(x; label) stands without it
         same_class = None
         estimate.warnings.append(f"No same-class MI: {error}")
-    counts = np.bincount(chances.labels)
-    correct = (chances.log_ratios + torch.tensor(target.shares).float().log()).argmax(
-        1
-    ).numpy() == chances.labels
+    log_chances = chances.log_ratios + torch.tensor(target.shares).float().log()
+    correct = log_chances.argmax(1).numpy() == chances.labels
     details = {
         "alpha": 1.0,  # in the interpolated bound of the estimator for two variables, this one is its end
         "test_rows": len(correct),
-        "accuracy": float(correct.mean()),
-        "balanced_accuracy": float(
-            (np.bincount(chances.labels, correct)[counts > 0] / counts[counts > 0]).mean()
-        ),
+        **accuracies(correct, chances.labels),
         "same_class": estimate_columns("mi_class", same_class),
     }
     ceiling = entropy_bits(np.bincount(labels))
