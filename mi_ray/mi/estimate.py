@@ -89,6 +89,8 @@ def estimate_pairs(pairs: PreparedPairs, estimator: str, critic: str | None, see
                 "to test: what x says about them is mostly missed."
             )
     result = replace(result, details=details, saturated=bool(result.saturated or pairs.is_same))
+    if result.kind == "lower_bound":
+        result = replace(result, lower_bound_bits=result.mi_bits)
     warnings += _result_warnings(result, pairs.x, pairs.y, pairs.is_same)
     for warning in warnings:
         logger.warning(warning)
@@ -100,7 +102,7 @@ def _estimate(pairs: PreparedPairs, estimator: str, critic: str, seed: int) -> M
     if estimator == "auto" and pairs.labels is not None:
         return estimate_labels(x.features("levels") if x.is_discrete else x.numbers(), y.symbols, seed)
     if estimator == "auto":
-        return estimate_auto(x, y, y_is_labels=False, seed=seed)
+        return estimate_auto(x, y, y_is_labels=False, seed=seed, dependence=pairs.dependence)
     if estimator in BOUNDS:
         return named.estimate_with_bound(x.features("scaled"), y.features("scaled"), estimator, critic, seed)
     if estimator == "ksg":  # too slow for a jackknife

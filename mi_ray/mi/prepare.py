@@ -7,6 +7,7 @@ import numpy as np
 
 from mi_ray.errors import InputError
 from mi_ray.mi.auto.variable import MAX_ONE_HOT, MAX_ONE_HOT_CELLS, Variable, row_codes
+from mi_ray.mi.dependence import INDEPENDENT, RowDependence
 from mi_ray.tables.values import as_columns, as_labels, check_same_rows
 
 MIN_ROWS = 20
@@ -22,6 +23,7 @@ class PreparedPairs:
     labels: np.ndarray | None  # (N,) class names, if y is labels
     is_same: bool  # y equals x
     warnings: list[str]
+    dependence: RowDependence = INDEPENDENT
 
 
 def prepare(

@@ -18,6 +18,8 @@ class MIEstimate:
         estimator: Its name.
         warnings: What a reader should know.
         details: What was fitted, and on how many rows.
+        lower_bound_bits: The best true lower bound: `mi_bits` itself, or the one beside a plug-in, if any.
+        p_value: Of the hypothesis that the MI is 0. `estimate_mi` gives it.
 
     Example:
         >>> float(mi_ray.MIEstimate(1.0, 0.9, 1.1, "lower_bound", 2.0, False, "auto"))
@@ -33,6 +35,8 @@ class MIEstimate:
     estimator: str
     warnings: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict, repr=False)
+    lower_bound_bits: float | None = None
+    p_value: float | None = None
 
     def __float__(self) -> float:
         return self.mi_bits

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from mi_ray.data.splits import stratified_split
 from mi_ray.mi.auto.bound import ceiling, interpolated_bound, score
 from mi_ray.mi.auto.critic import RatioCritic
 from mi_ray.mi.auto.fold import Fold
 from mi_ray.mi.auto.search import Search
 from mi_ray.mi.auto.stacking import Stack, mix
 from mi_ray.mi.auto.variable import Variable
+from mi_ray.mi.dependence import INDEPENDENT, RowDependence
 
 _FOLDS = 5
 _MAX_VALIDATION = 3000
@@ -30,17 +30,20 @@ class HeldOut:
     details: dict[str, object]
 
 
-def held_out_bound(x: Variable, y: Variable, *, stratified: bool, seed: int) -> HeldOut:
+def held_out_bound(
+    x: Variable, y: Variable, *, stratified: bool, seed: int, dependence: RowDependence = INDEPENDENT
+) -> HeldOut:
     """With `stratified`, y is discrete: every split keeps its shares, and it is also predicted."""
     n = len(x.symbols)
     strata = y.symbols if stratified else None
     share = min(0.2 if n < 5000 else 0.15, _MAX_VALIDATION / n)
-    rest, validation = stratified_split(strata, n, (1 - share, share), seed)
-    parts = stratified_split(None if strata is None else strata[rest], len(rest), [1] * _FOLDS, seed + 1)
+    rest, validation = dependence.split(np.arange(n), (1 - share, share), seed, strata)
+    parts = dependence.split(rest, [1] * _FOLDS, seed + 1, strata)
 
     def fold(index: int) -> Fold:
         test = parts[-1 - index]  # the first part holds the classes of one member, so it comes last
-        return Fold(x, y, np.delete(rest, test), validation, rest[test[:_MAX_ROWS]], seed + index)
+        train = rest[~np.isin(rest, test)]
+        return Fold(x, y, train, validation, test[:_MAX_ROWS], seed + index, dependence=dependence)
 
     search = Search(fold(0), stratified)
     stack, is_neural = search.run()

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from mi_ray.intervals import t_interval
 from mi_ray.mi.auto.crossfit import held_out_bound
 from mi_ray.mi.auto.variable import Variable
 from mi_ray.mi.ceilings import is_saturated
+from mi_ray.mi.dependence import INDEPENDENT, RowDependence
 from mi_ray.mi.labels.accuracy import accuracies
 from mi_ray.mi.result import MIEstimate
 
@@ -15,16 +15,18 @@ _ROWS_PER_CLASS = 10  # with so many on average, distinct rows count as classes
 _LN2 = math.log(2)
 
 
-def estimate_auto(x: Variable, y: Variable, *, y_is_labels: bool, seed: int) -> MIEstimate:
+def estimate_auto(
+    x: Variable, y: Variable, *, y_is_labels: bool, seed: int, dependence: RowDependence = INDEPENDENT
+) -> MIEstimate:
     n = len(x.symbols)
     if not y_is_labels and x.n_symbols < y.n_symbols:
         x, y = y, x  # MI is symmetric, and only y is ever stratified
     is_discrete = y_is_labels or y.n_symbols * _ROWS_PER_CLASS <= n
     # Rare values make the classes' shares in a split unreliable, which costs more than stratifying gains.
     stratified = y_is_labels or (is_discrete and np.bincount(y.symbols).min() >= _ROWS_PER_CLASS)
-    held_out = held_out_bound(x, y, stratified=stratified, seed=seed)
+    held_out = held_out_bound(x, y, stratified=stratified, seed=seed, dependence=dependence)
 
-    (nats, low, high), ceiling = t_interval(held_out.nats), held_out.ceiling
+    (nats, low, high), ceiling = dependence.interval(held_out.nats, held_out.rows), held_out.ceiling
     saturated = held_out.crowded > 1 / 3
     if is_discrete:
         ceiling = min(ceiling, y.entropy)

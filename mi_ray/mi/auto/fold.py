@@ -8,6 +8,7 @@ import numpy as np
 
 from mi_ray.mi.auto.screening import screen
 from mi_ray.mi.auto.variable import Variable, View
+from mi_ray.mi.dependence import INDEPENDENT, RowDependence
 
 T = TypeVar("T")
 MAX_FEATURES = 1100  # a variable, in any one critic
@@ -34,6 +35,7 @@ class Fold:
     test: np.ndarray
     seed: int
     _cache: dict[Hashable, Any] = field(default_factory=dict)
+    dependence: RowDependence = INDEPENDENT
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         if key not in self._cache:

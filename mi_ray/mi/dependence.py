@@ -1,0 +1,59 @@
+"""How the rows of an estimate depend on each other: not at all, by group, or by their order."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mi_ray.data.splits import split_rows, stratified_split
+from mi_ray.intervals import error_of_mean, t_interval, t_reach
+
+
+@dataclass(frozen=True)
+class RowDependence:
+    """Rows come in units that are independent of each other: single rows, groups, or blocks of a series.
+
+    The gaps between a series' blocks are cut out beforehand, so a block is treated as a group is.
+    Every method takes row numbers, and without `units` does what it would for independent rows.
+    """
+
+    units: np.ndarray | None = None  # (N,) numbers from 0
+    is_ordered: bool = False
+
+    def of(self, rows: np.ndarray) -> np.ndarray | None:
+        return None if self.units is None else self.units[rows]
+
+    def count(self, rows: np.ndarray) -> int:
+        """The independent units among these rows."""
+        return len(rows) if self.units is None else len(np.unique(self.units[rows]))
+
+    def split(
+        self, rows: np.ndarray, fractions: Sequence[float], seed: int, classes: np.ndarray | None = None
+    ) -> list[np.ndarray]:
+        """`rows` in parts, each in random order, with every unit whole. `classes` (N,) keep their shares."""
+        labels = None if classes is None else classes[rows]
+        if self.units is None:
+            parts = stratified_split(labels, len(rows), fractions, seed)
+        else:
+            parts = split_rows(
+                [] if labels is None else [labels], len(rows), fractions, seed, self.units[rows]
+            )
+        return [rows[part] for part in parts]
+
+    def error(self, values: np.ndarray, rows: np.ndarray) -> float:
+        """The standard error of the mean of `values`, one for each of `rows`."""
+        if self.units is None:
+            return float(values.std() / math.sqrt(len(values)))
+        error, count = error_of_mean(values, self.units[rows])
+        return error if count > 1 else math.inf
+
+    def interval(self, values: np.ndarray, rows: np.ndarray) -> tuple[float, float, float]:
+        """That mean, and the two ends of its 95% interval."""
+        if self.units is None:
+            return t_interval(values)
+        mean, reach = float(values.mean()), t_reach(*error_of_mean(values, self.units[rows]))
+        return mean, mean - reach, mean + reach
+
+
+INDEPENDENT = RowDependence()
