@@ -33,7 +33,7 @@ def _entropy(shares):
     return special.entr(shares).sum() / LN2
 
 
-def _rotation(rng, d):
+def rotation(rng, d):
     return np.linalg.qr(rng.standard_normal((d, d)))[0]
 
 
@@ -87,7 +87,7 @@ def _noise_scale(curve, noise, bits):
 def additive(rng, n, bits, d, curve, noise, turned=False):
     x = rng.uniform(-1, 1, (n, d))
     y = curve(x) + _noise_scale(curve, noise, bits / d) * noise.rvs(size=(n, d), random_state=rng)
-    return (x @ _rotation(rng, d), y @ _rotation(rng, d)) if turned else (x, y)
+    return (x @ rotation(rng, d), y @ rotation(rng, d)) if turned else (x, y)
 
 
 def _wave(x):
@@ -125,7 +125,7 @@ def spiral(rng, n, bits, d=3):
 def coupling_flow(rng, n, bits, d=4):
     def flow(z):
         for _ in range(3):
-            z = z @ _rotation(rng, d)
+            z = z @ rotation(rng, d)
             z[:, 2:] += np.tanh(z[:, :2] @ rng.standard_normal((2, 8))) @ rng.normal(0, 0.35, (8, d - 2))
         return z
 
@@ -229,7 +229,7 @@ def regimes(rng, n, bits, d=3):
     """A column of x says which of four rotations relates the others to y."""
     x, y = gaussian(rng, n, bits, d)
     regime = rng.integers(4, size=n)
-    turns = np.stack([_rotation(rng, d) for _ in range(4)])
+    turns = np.stack([rotation(rng, d) for _ in range(4)])
     return np.column_stack([x, regime]), np.einsum("ni,nij->nj", y, turns[regime])
 
 
