@@ -1,15 +1,14 @@
-"""Where a trial computes, in what precision, and from which random numbers."""
+"""The device that a trial computes on, its precision, and the trial's share of its memory."""
 
-import hashlib
-import sys
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+import logging
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from mi_ray.errors import InputError
+from mi_ray.runtime.nvidia import torch_has_gpu, unusable_gpu
 
 CUDA_CONTEXT_BYTES = 2**29  # what a process takes on a GPU beyond its tensors
 
@@ -21,14 +20,14 @@ class Runtime:
 
     @classmethod
     def detect(cls, device: str | torch.device | None = None) -> "Runtime":
-        return cls(torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu")))
+        return cls(torch.device(device or ("cuda" if torch_has_gpu() else "cpu")))
 
     def precision(self, asked: str = "auto") -> str:
         """`auto` is bfloat16 only where the hardware has it: emulated, it is several times slower."""
         if asked != "auto":
             return asked
         if self.device.type == "cuda":
-            native = torch.cuda.is_bf16_supported(including_emulation=False)
+            native = bool(torch.version.hip) or torch.cuda.get_device_capability(self.device)[0] >= 8
         else:
             native = self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
         return "bfloat16" if native else "float32"
@@ -44,11 +43,21 @@ class Runtime:
         return "reduce-overhead" if self.device.type == "cuda" else None
 
     @property
+    def measuring_device(self) -> torch.device:
+        """Where features are kept and measured. The measures need float64, which Apple's GPUs lack."""
+        return torch.device("cpu") if self.device.type == "mps" else self.device
+
+    @property
+    def gpu_bytes(self) -> float | None:
+        """The trial's share of a CUDA card's memory."""
+        if self.device.type != "cuda":
+            return None
+        return torch.cuda.get_device_properties(self.device).total_memory * self.memory_share
+
+    @property
     def room_for_images(self) -> float:
         """Bytes of images to hold on the device. More than this is read from the memory map."""
-        if self.device.type == "cuda":
-            return torch.cuda.get_device_properties(self.device).total_memory * self.memory_share / 4
-        return 2**29
+        return 2**29 if self.gpu_bytes is None else self.gpu_bytes / 4
 
     def cap_memory(self) -> None:
         """Ray only counts shares of a GPU; this makes a trial fail rather than take a neighbour's memory."""
@@ -66,55 +75,17 @@ class Runtime:
 
 
 def runtime_for(device: str | torch.device | None) -> Runtime:
+    """The device that a user names, tried out. By default a GPU; if one is there in vain, a warning says why."""
+    runtime = None
     try:
         runtime = Runtime.detect(device)
-        torch.zeros(1, device=runtime.device)
+        torch.zeros(1, device=runtime.device).add_(1)
     except (RuntimeError, AssertionError, ImportError) as error:
+        named = runtime.device if runtime else device
+        if runtime and runtime.device.type == "cuda" and (problem := unusable_gpu()):
+            raise InputError(f"{problem} Or use the device cpu.") from None
         cause = str(error).split("\n")[0]
-        raise InputError(f"The device {str(device)!r} cannot be used: {cause}. Try cpu.") from None
+        raise InputError(f"The device {str(named)!r} cannot be used: {cause}. Try cpu.") from None
+    if device is None and runtime.device.type == "cpu" and (problem := unusable_gpu()):
+        logging.getLogger("mi_ray").warning(f"{problem} This runs on the CPU.")
     return runtime
-
-
-@contextmanager
-def without_denormals() -> Iterator[None]:
-    """Reads numbers below 1e-38 as 0. An idle weight's momentum decays to them, and slows Adam eightfold."""
-    was_flushing = sys.float_info.min / 2 == 0
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(was_flushing)
-
-
-def reseed(device: torch.device, *key: object) -> None:
-    """Makes the random numbers that follow a function of `key` alone, such as (seed, "step", 17)."""
-    seed = int.from_bytes(hashlib.sha256(repr(key).encode()).digest()[:7])
-    torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        with torch.cuda.device(device):
-            torch.cuda.manual_seed(seed)
-
-
-@contextmanager
-def seeded(device: torch.device, *key: object) -> Iterator[None]:
-    """Like `reseed`, and gives the caller's random state back afterwards."""
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        reseed(device, *key)
-        yield
-
-
-@contextmanager
-def own_torch_state(seed: int) -> Iterator[None]:
-    """The same numbers under any caller's seed, `inference_mode`, autocast or default type."""
-    dtype = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float32)
-    try:
-        with (
-            torch.random.fork_rng(devices=[]),
-            torch.inference_mode(False),
-            torch.autocast("cpu", enabled=False),
-        ):
-            torch.default_generator.manual_seed(seed)
-            yield
-    finally:
-        torch.set_default_dtype(dtype)
