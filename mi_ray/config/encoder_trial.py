@@ -35,6 +35,7 @@ class TrainConfig(Section):
         "infonce", description="Without `method.name`: `infonce`, `byol`, `vicreg` or `module:function`."
     )
     epochs: int = Field(10, ge=0, description="Passes over the training images; 0 trains nothing.")
+    steps_per_epoch: int | None = Field(None, ge=1, description="An epoch's length, in place of one pass.")
     batch_size: int = Field(64, ge=2, le=65536, description="Pairs per step, K.")
     temperature: float = Field(0.2, gt=0, description="Divides the cosine similarity.")
     optimizer: Annotated[str, one_of("optimizer", ("adamw", "sgd", "lars")), AS_TEXT] = Field(

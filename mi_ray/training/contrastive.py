@@ -72,7 +72,8 @@ class ContrastiveTraining:
         self.config, self.device = config, runtime.device
         self.objective = build_method(encoder, config, data, runtime)
         self.pairs = PairStream(config, data, runtime, self.objective.skips_unlabelled)
-        self.steps = config.train.epochs * self.pairs.steps_per_epoch
+        self.steps_per_epoch = config.train.steps_per_epoch or self.pairs.steps_per_epoch
+        self.steps = config.train.epochs * self.steps_per_epoch
         self.objective.to(runtime.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if config.train.compile:
             self.objective.compile(mode=runtime.compile_mode)
@@ -130,7 +131,7 @@ class ContrastiveTraining:
                 context,
                 seed=self.config.seed,
                 epochs=settings.epochs,
-                steps_per_epoch=self.pairs.steps_per_epoch,
+                steps_per_epoch=self.steps_per_epoch,
                 lr_at=lambda step: peak_lr(settings) * warm_cosine(step, self.steps, settings.warmup),
                 after_epoch=after_epoch,
                 after_step=self.after_step,
