@@ -29,7 +29,8 @@ class Claims:
         if more.get("linear"):
             more["linear"] = more["linear"].allowing_for(self.looks)
         interval = interval.allowing_for(self.looks)
-        return Finding(claim, published, quantity, interval, rule, margin, unit, looks=self.looks, **more)
+        more |= {"looks": self.looks, "name": name}
+        return Finding(claim, published, quantity, interval, rule, margin, unit, **more)
 
 
 def open_settings_by(build: Callable[[Study], Page]) -> Callable[[Study], set[str]]:
@@ -57,6 +58,7 @@ def findings_table(findings: list[Finding]) -> Table:
             for name, end in (("difference", "mean"), ("low", "low"), ("high", "high"))
         }
         | {"verdict": each.verdict, "seeds_needed": each.seeds_needed, "remarks": each.remarks}
+        | {"limited_by_training": bool(each.limited), "name": each.name, "case": each.case}
         for each in findings
     ]
     return Table(pd.DataFrame(lines).astype({"seeds_needed": "Int64"}), name="claims")

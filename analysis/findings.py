@@ -118,6 +118,9 @@ class Finding:
     linear: Interval | None = None  # for bits held: by the linear reader, where `interval` is by the best
     notes: tuple[str, ...] = ()
     looks: Looks | None = None
+    name: str = ""  # of its rule, in the sweep's `claims`
+    case: str = ""  # what tells it from other findings under that rule, such as the data
+    limited: str = ""  # why longer training might change the verdict
 
     @property
     def intervals(self) -> list[Interval]:
@@ -168,7 +171,7 @@ class Finding:
         """Why there is no verdict, and what else a reader of this row must know."""
         needed = f"It would take about {self.seeds_needed:,} seeds." if self.seeds_needed else ""
         reason = self.untestable or self.doubt or self.interval.doubt or needed
-        return " ".join(filter(None, [reason, *self.notes]))
+        return " ".join(filter(None, [reason, self.limited, *self.notes]))
 
 
 def _seed_means(frame: pd.DataFrame, values: pd.Series) -> pd.Series:

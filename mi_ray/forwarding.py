@@ -55,6 +55,8 @@ NAMES = {
     "analysis.findings:BITS_MARGIN": "config.claims:BITS_MARGIN",
     "analysis.metric_claim:TAU_MARGIN": "config.claims:TAU_MARGIN",
     "analysis.page:Section": "analysis.page:PageSection",
+    "analysis.reports.estimators:CLASSIC_BOUNDS": "analysis.reports._estimator_claims:CLASSIC_BOUNDS",
+    "analysis.reports.estimators:LARGE_BITS": "analysis.reports._estimator_claims:LARGE_BITS",
     "analysis.stats.intervals:Interval": "analysis.stats.intervals:CoefficientInterval",
     "analysis.stats.sources:Section": "analysis.stats.given_tables:RankedTable",
     "analysis.stats.verdict:Verdict": "analysis.stats.verdict:RankingVerdict",

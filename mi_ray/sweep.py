@@ -145,7 +145,7 @@ class Sweep:
         with suppress(InputError):  # a new folder has no manifest
             if (earlier := ResultFolder(out).manifest()).name != self.name:
                 return manifest
-            if earlier.claims and earlier.claims != manifest.claims:
+            if manifest.claims | earlier.claims != manifest.claims:  # a claim that is new changes no rule
                 logger.warning(
                     "This folder ran under other `claims`. A rule chosen after the results tests nothing."
                 )

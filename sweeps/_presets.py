@@ -14,9 +14,13 @@ MAIN_TASK = {"measure.tasks": "main"}
 ACCURACY_AND_BITS = {"measure.only": "probe,mi_class,collapse", "critic.steps": 30}  # for all four tasks
 
 BASELINES = ["untrained", "pixels"]
+# In Table 5.3, Lee calls a mean r of 0.447 ineffective, and same-class MI's lowest is 0.634.
+HIGH_CORRELATION = 0.5
 METRIC_CLAIMS = {
     "mi_ranks": {"rule": "above", "margin": TAU_MARGIN},
     "mi_ranks_best": {"rule": "above", "margin": TAU_MARGIN},
+    "mi_correlates": {"rule": "above", "margin": HIGH_CORRELATION},
+    "mi_correlates_best": {"rule": "above", "margin": TAU_MARGIN},
 }
 
 

@@ -1,7 +1,7 @@
 """Which estimator of MI, with which critic, can be trusted on which kind of data?
 
 The true MI climbs a staircase from 2 to 10 bits, while a critic learns from a fresh batch at each step.
-Lee (2023), sections 4.3.1 and 4.3.3. Text joins with --set text=FILE."""
+Lee (2023), sections 4.3.1 and 4.3.3, and figure 4.4. Text joins with --set text=FILE."""
 
 from mi_ray import Sweep
 from mi_ray.config.claims import BITS_MARGIN
@@ -37,7 +37,13 @@ sweep = Sweep(
     seeds=3,
     claims={
         "joint_critic": {"rule": "above", "margin": BITS_MARGIN},
+        "joint_beats_bilinear": {"rule": "above", "margin": BITS_MARGIN},
+        "joint_beats_inner": {"rule": "above", "margin": BITS_MARGIN},
+        "mine_needs_joint": {"rule": "above", "margin": BITS_MARGIN},
+        "bilinear_smile_is_low": {"rule": "below", "margin": SAME_BITS},
+        "bilinear_smile_holds": {"rule": "not below", "margin": SAME_BITS},
         "infonce_is_robust": {"rule": "no effect", "margin": SAME_BITS},
+        "mixed_like_text": {"rule": "no effect", "margin": SAME_BITS},
         "smile_is_best": {"rule": "above", "margin": BITS_MARGIN},
         "easier_than_gaussians": {"rule": "above", "margin": BITS_MARGIN},
         "dv_explodes": {"rule": "above", "margin": BITS_MARGIN},

@@ -1,7 +1,7 @@
 """Which metric predicts the accuracy of frozen, pretrained encoders?
 
-Lee (2023), section 5.3.2. Name your own with `--grid encoder.name=A,B,C`: timm names, Hugging Face ids
-or checkpoint files. `laptop` downloads three, one of which needs the `hf` extra.
+Lee (2023), section 5.3.2 and figure 4.13. Name your own with `--grid encoder.name=A,B,C`: timm names,
+Hugging Face ids or checkpoint files. `laptop` downloads three, one of which needs the `hf` extra.
 """
 
 from mi_ray import Sweep
@@ -28,7 +28,7 @@ sweep = Sweep(
     | {"critic.steps": 90, "measure.views": 2},
     grid={"encoder.name": LAPTOP_ENCODERS},
     control=["pixels"],
-    claims=shared.METRIC_CLAIMS,
+    claims=shared.METRIC_CLAIMS | {"mi_explains": {"rule": "above", "margin": 0.5}},  # most of the variance
     earlier_editions=[shared.first_edition({"data.n_test": 192, "measure.view_images": 32}, control=False)],
     presets={
         # Views of a whole batch of images put the ceiling of SimCLR MI at 9 bits.

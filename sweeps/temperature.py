@@ -18,7 +18,8 @@ sweep = Sweep(
     },
     seeds=3,
     control=shared.BASELINES,
-    claims=shared.METRIC_CLAIMS,
+    claims=shared.METRIC_CLAIMS
+    | {"bounds_do_not_predict": {"rule": "no effect", "margin": shared.HIGH_CORRELATION}},
     earlier_editions=[shared.first_edition()],
     presets={
         "laptop": {"base": shared.HARD},

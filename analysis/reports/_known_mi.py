@@ -10,11 +10,11 @@ from mi_ray.analysis.claims import Claims
 from mi_ray.analysis.figures import GREY, colour, mean_and_spread, mean_line, short
 from mi_ray.analysis.findings import Finding, Interval, paired
 from mi_ray.analysis.page import PageSection, Table
+from mi_ray.analysis.reports._plateau import PUBLISHED_STEPS, RULE, limit_of_training, rises
 from mi_ray.analysis.stats.columns import flagged
 from mi_ray.analysis.study import Study
 from mi_ray.config.estimator_names import CRITIC_NAMES, ESTIMATOR_NAMES, ESTIMATORS, RUNAWAY_BITS
 
-PUBLISHED_STEPS = 4000
 NAMES = {name: estimator.title for name, estimator in ESTIMATORS.items()}
 DOMAINS = {"gaussian": "Gaussians", "image": "images", "text": "text", "mixed": "images with text"}
 DATA = (
@@ -27,7 +27,7 @@ DATA = (
 ERROR = (
     "Error is the root mean square distance of one batch's estimate from the stated MI, over the last "
     f"quarter of a level's steps. It is capped at {RUNAWAY_BITS:g} bits, which is also what a diverged level "
-    "counts as."
+    f"counts as. {RULE}"
 )
 _NUMBERS = (
     "mi_bits",
@@ -52,6 +52,8 @@ def levels_of(study: Study, shown: Sequence[str]) -> pd.DataFrame:
     frame["saturated"] = flagged(frame, "saturated")
     frame["critic"] = frame["critic.name"]
     frame["domain"] = frame["data.domain"]
+    frame["rise_bits"] = rises(frame, study.curve("staircase"))
+    frame["bounded_bits"] = frame["mi_bits"].clip(-RUNAWAY_BITS, frame["true_bits"] + RUNAWAY_BITS)
     known = {"seed", "arm", "estimator", "data.domain", *shown}
     by_arm = frame["arm"].fillna("") if "arm" in frame else frame["domain"]
     axes = [key for key in study.axes if key in frame and key not in known]
@@ -71,11 +73,16 @@ def where(frame: pd.DataFrame, **wanted: object) -> pd.DataFrame:
     return frame
 
 
-def more_error(first: pd.DataFrame, second: pd.DataFrame, alike: Sequence[str] = ()) -> Interval:
-    """`first`'s error minus `second`'s, over the cases that both have finished."""
+def _finished_by_both(first: pd.DataFrame, second: pd.DataFrame, alike: Sequence[str]) -> list[pd.DataFrame]:
     keys = ["seed", "true_bits", "variant", *alike]
     common = first[keys].drop_duplicates().merge(second[keys].drop_duplicates())
-    return paired(first.merge(common), second.merge(common), "error_bits")
+    return [first.merge(common), second.merge(common)]
+
+
+def more_error(first: pd.DataFrame, second: pd.DataFrame, alike: Sequence[str] = ()) -> Interval:
+    """`first`'s error minus `second`'s, over the cases that both have finished."""
+    first, second = _finished_by_both(first, second, alike)
+    return paired(first, second, "error_bits")
 
 
 def error_finding(
@@ -86,10 +93,13 @@ def error_finding(
     second: pd.DataFrame,
     alike: Sequence[str] = (),
     untestable: str = "",
+    *,
+    case: str = "",
+    column: str = "error_bits",
 ) -> Finding:
     """On `more_error`, without the cases in which both sides read their ceiling: there, nothing can differ.
 
-    `words` are the claim, where it was published, and the quantity.
+    `words` are the claim, where it was published, and the quantity. `column` may take the error's place.
     """
     keys = ["true_bits", "variant", *alike]
     capped = [
@@ -97,12 +107,18 @@ def error_finding(
     ]
     cases = capped[0].intersection(capped[1])
     kept = [side[~side.set_index(keys).index.isin(cases)] for side in (first, second)]
-    interval = more_error(kept[0], kept[1], alike)
-    if len(cases) and not interval.n:
-        interval, untestable = more_error(first, second, alike), "Both sides read their estimator's ceiling."
+    sides = _finished_by_both(kept[0], kept[1], alike)
+    if len(cases) and sides[0].empty:
+        sides, untestable = (
+            _finished_by_both(first, second, alike),
+            "Both sides read their estimator's ceiling.",
+        )
     left_out = f"{len(cases)} case(s) in which both sides read their ceiling are left out."
     notes = (left_out,) if len(cases) and not untestable else ()
-    return claims.finding(name, *words, interval, "bits", untestable=untestable, notes=notes)
+    interval, limited = paired(sides[0], sides[1], column), "" if untestable else limit_of_training(*sides)
+    return claims.finding(
+        name, *words, interval, "bits", untestable=untestable, notes=notes, case=case, limited=limited
+    )
 
 
 def notices(frame: pd.DataFrame) -> list[str]:
@@ -121,7 +137,7 @@ def notices(frame: pd.DataFrame) -> list[str]:
     if steps < PUBLISHED_STEPS:
         found.append(
             f"Critics had {steps:,} steps at each level, against the paper's {PUBLISHED_STEPS:,}. "
-            "Errors here also show how quickly a setting learns, and a longer run may rank them otherwise."
+            "A verdict whose critics had reached no plateau is marked as limited by training."
         )
     return found
 

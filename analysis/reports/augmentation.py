@@ -52,6 +52,7 @@ def _peak(claims: EncoderClaims, rows: pd.DataFrame, axis: str, suffix: str) -> 
         "Accuracy at the best inner strength, minus that at the better end",
         inner,
         end,
+        case=f"{rows['task'].iloc[0]}, {name}",
         untestable=NO_ROOM if end["accuracy"].mean() >= SATURATED else "",
     )
 

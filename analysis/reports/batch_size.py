@@ -1,5 +1,7 @@
 """Does a small batch limit what is learned? Lee (2023), Fig. 5.9."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -8,7 +10,7 @@ from mi_ray.analysis.bits_held import READERS, has_readers
 from mi_ray.analysis.claims import open_settings_by
 from mi_ray.analysis.encoder_claims import BITS_HELD, EncoderClaims
 from mi_ray.analysis.encoder_sections import all_settings, control_line, curves
-from mi_ray.analysis.encoders import METHOD, Encoders, title
+from mi_ray.analysis.encoders import METHOD, Encoders, listed, title
 from mi_ray.analysis.findings import Finding, judge
 from mi_ray.analysis.metric_claim import NETWORK
 from mi_ray.analysis.page import Block, Page, PageSection, Plot
@@ -17,8 +19,9 @@ from mi_ray.analysis.study import Study
 BATCH = "train.batch_size"
 BACKGROUND = (
     "With K pairs in a batch, the InfoNCE loss can never show more than log(2K−1) bits, and small batches are "
-    "often thought to limit the encoder in the same way. Here encoders see the same number of images in batches "
-    "of different sizes, and are then all measured with one large batch. "
+    "often thought to limit the encoder in the same way. Here encoders train with batches of different sizes, and "
+    "are then all measured with one large batch. At equal epochs they see as many images, so a large batch gets "
+    "fewer steps; at equal steps it sees more images. "
 )
 RULES = {
     "fixed": "is the same for every batch size",
@@ -46,9 +49,17 @@ def _plot(encoders: Encoders, rows: pd.DataFrame, suffix: str) -> Plot:
     bits.set(ylim=(0, truth + 1.2), ylabel="the paper's critic (bits)")
     figures.shared_legend(figure)
     rule = RULES[rows["train.lr_rule"].iloc[0]]
-    return Plot(
-        f"batch_size{suffix}", figure, f"Means{suffix}; bands span the seeds. The learning rate {rule}."
-    )
+    caption = f"Means{suffix}; bands span the seeds. The learning rate {rule}. {' '.join(_steps(rows))}"
+    return Plot(f"batch_size{suffix}", figure, caption.rstrip())
+
+
+def _steps(rows: pd.DataFrame) -> list[str]:
+    if "train_steps" not in rows:
+        return []
+    steps = rows.groupby(BATCH)["train_steps"].mean().iloc[[0, -1]]
+    if steps.nunique() == 1:
+        return [f"Each took {steps.iloc[0]:,.0f} steps."]
+    return [f"Steps: {listed([f'{count:,.0f} at K={size}' for size, count in steps.items()])}."]
 
 
 def _is_cdp(rows: pd.DataFrame) -> bool:
@@ -133,7 +144,8 @@ def build(study: Study) -> Page:
         page.answer.append(
             _answer(encoders, rows, findings[0], suffix) if findings[0].interval.n else unpaired
         )
-        page.findings += findings
+        case = suffix.strip(" ()")
+        page.findings += [replace(each, case=case, notes=(*each.notes, *_steps(rows))) for each in findings]
         blocks.append(_plot(encoders, rows, suffix))
     page.sections = [PageSection("Batch size", blocks), curves(encoders), all_settings(encoders)]
     return page

@@ -9,6 +9,7 @@ from mi_ray.analysis.findings import UNTESTABLE, Finding, by_seed, paired
 from mi_ray.analysis.page import Block, Notice, Page, PageSection, Plot, Table
 from mi_ray.analysis.reports import _bit_figures as figures
 from mi_ray.analysis.reports import _bit_tables as tables
+from mi_ray.analysis.reports._bit_published import published_text
 from mi_ray.analysis.study import Study
 from mi_ray.config.bit_trial import QUARTER
 
@@ -25,11 +26,11 @@ RULES = {
     "code": "the rule of the authors' code, a loss 20% below that of random guesses",
     "none": "no rule",
 }
-# the other mask -> the claim, the paper's figure, and which quarter that mask takes
+# the other mask -> the claim, and which quarter that mask takes
 LEADS = {
-    "top": ("beats masking the highest-entropy bits", "+14.2 points; ahead in 12 of 12 cells", "the highest"),
-    "random": ("beats masking random bits", "+0.5 points; ahead in 6 of 12 cells", "a random"),
-    "none": ("beats masking none", "+3.7 points; ahead in 7 of 12 cells", "no"),
+    "top": ("beats masking the highest-entropy bits", "the highest"),
+    "random": ("beats masking random bits", "a random"),
+    "none": ("beats masking none", "no"),
 }
 BANDS = "Lines are means; bands span the trials."
 
@@ -97,7 +98,7 @@ def _leads(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _lead(claims: Claims, leads: pd.DataFrame, other: str, doubt: str) -> Finding:
     """A set on which the other mask already wins every game leaves no room for a lead."""
-    claim, published, mask = LEADS[other]
+    claim, mask = LEADS[other]
     theirs = (leads["accuracy"] - leads[f"over_{other}"] / 100).groupby(leads["dataset"]).mean()
     full = list(theirs.index[theirs >= SATURATED])
     saturated = f"Accuracy is {SATURATED:.0%} or more on {', '.join(full)}." if full else ""
@@ -106,7 +107,7 @@ def _lead(claims: Claims, leads: pd.DataFrame, other: str, doubt: str) -> Findin
     return claims.finding(
         f"beats_{other}",
         f"On shifted images, masking the lowest-entropy bits {claim}.",
-        f"{published} (Tables 3 to 6)",
+        published_text(other, leads["k"]),
         f"shifted accuracy with the lowest quarter masked, minus that with {mask} quarter masked",
         by_seed(rows, rows[f"over_{other}"]),
         "points",

@@ -97,7 +97,9 @@ def _finding(claims: Claims, factor: Factor, on: str, lowest: pd.DataFrame, high
     quantity = f"error at {high:g} − at {low:g} ({factor.name}); all estimators"
     words = f"{factor.claim}, on {on}.", factor.published, quantity
     too_low = f"The claim is about values above {factor.needs:g}." if high <= factor.needs else ""
-    finding = known_mi.error_finding(claims, factor.name, words, highest, lowest, ["estimator"], too_low)
+    finding = known_mi.error_finding(
+        claims, factor.name, words, highest, lowest, ["estimator"], too_low, case=on
+    )
     return replace(finding, rule=factor.rule or finding.rule)
 
 

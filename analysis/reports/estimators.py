@@ -1,20 +1,15 @@
 """Estimators, critics and domains on the staircase."""
 
-from collections.abc import Iterable
-
 import pandas as pd
 
-from mi_ray.analysis.claims import Claims, open_settings_by
+from mi_ray.analysis.claims import open_settings_by
 from mi_ray.analysis.figures import GREY, colour, panels, shared_legend
-from mi_ray.analysis.findings import Finding
 from mi_ray.analysis.page import Block, Page, PageSection, Plot, Table
 from mi_ray.analysis.reports import _known_mi as known_mi
-from mi_ray.analysis.reports._known_mi import DOMAINS, NAMES, error_finding, where
+from mi_ray.analysis.reports._estimator_claims import EstimatorClaims
+from mi_ray.analysis.reports._known_mi import DOMAINS, NAMES, where
 from mi_ray.analysis.study import Study
 from mi_ray.config.estimator_names import CRITIC_NAMES
-
-CLASSIC_BOUNDS = ("dv", "nwj", "infonce", "js", "mine")
-LARGE_BITS = 8
 
 
 def build(study: Study) -> Page:
@@ -27,7 +22,7 @@ def build(study: Study) -> Page:
     return Page(
         background=f"{known_mi.DATA} Here the true MI climbs a staircase, and one critic follows it.",
         answer=[*_best(frame), *_ceilings(frame), known_mi.divergence(frame)],
-        findings=_findings(Claims(study, "estimators"), frame),
+        findings=EstimatorClaims(study, frame).findings(),
         sections=[
             PageSection(
                 "Errors", [Table(errors, f"Bits, averaged over levels and seeds. {known_mi.ERROR}", "errors")]
@@ -115,68 +110,6 @@ def _staircase(domain: str, frame: pd.DataFrame, curves: pd.DataFrame) -> Plot:
         "lines and bands are medians over seeds. A line that is missing or breaks off has left the plot."
     )
     return Plot(f"staircase_{domain}", figure, caption)
-
-
-def _findings(claims: Claims, frame: pd.DataFrame) -> list[Finding]:
-    findings = []
-
-    def add(name: str, claim: str, section: str, quantity: str, sides: Iterable[pd.DataFrame]) -> None:
-        first, second = sides
-        alike = ["estimator"] if set(first["estimator"]) & set(second["estimator"]) else []
-        words = claim, f"Lee (2023), section {section}", quantity
-        findings.append(error_finding(claims, name, words, first, second, alike))
-
-    joint = where(frame, critic="joint")
-    large = joint[joint["true_bits"] >= LARGE_BITS]
-    for domain in frame["domain"].unique():
-        rows, on = where(frame, domain=domain), DOMAINS[domain]
-        add(
-            "joint_critic",
-            f"For NWJ and JS, the joint critic beats the separable one on {on}.",
-            "4.3.1",
-            "error with the separable critic − with the joint one",
-            (where(rows, estimator=["nwj", "js"], critic=name) for name in ("separable", "joint")),
-        )
-        add(
-            "infonce_is_robust",
-            f"InfoNCE is robust to the choice of critic on {on}.",
-            "4.3.1",
-            "error with the separable critic − with the joint one",
-            (where(rows, estimator="infonce", critic=name) for name in ("separable", "joint")),
-        )
-        others = where(rows, critic="joint", estimator=CLASSIC_BOUNDS)
-        if domain in ("gaussian", "text") and len(others):
-            rival = others.groupby("estimator")["error_bits"].mean().idxmin()
-            add(
-                "smile_is_best",
-                f"SMILE beats the other estimators on {on}.",
-                "4.3.3",
-                f"error of the best earlier bound ({NAMES[str(rival)]}) − of SMILE-5; joint critic",
-                (where(joint, domain=domain, estimator=name) for name in (rival, "smile-5")),
-            )
-        if domain in ("image", "text"):
-            add(
-                "easier_than_gaussians",
-                f"Estimates are more accurate on {on} than on Gaussians.",
-                "4.3.1, figure 4.3",
-                f"error on Gaussians − on {on}; joint critic, all estimators",
-                (where(joint, domain=name) for name in ("gaussian", domain)),
-            )
-            add(
-                "dv_explodes",
-                f"DV's error at large MI explodes on Gaussians, but not on {on}.",
-                "4.3.1",
-                f"DV's error on Gaussians − on {on}; joint critic, {LARGE_BITS} bits or more",
-                (where(large, estimator="dv", domain=name) for name in ("gaussian", domain)),
-            )
-    add(
-        "nwj_beats_smile",
-        "On images with large MI, NWJ and MINE beat SMILE.",
-        "4.3.3",
-        f"error of SMILE-5 − of NWJ and MINE; joint critic, {LARGE_BITS} bits or more",
-        (where(large, domain="image", estimator=names) for names in ("smile-5", ["nwj", "mine"])),
-    )
-    return [finding for finding in findings if finding.interval.n]
 
 
 open_settings = open_settings_by(build)

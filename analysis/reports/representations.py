@@ -57,17 +57,24 @@ def _accuracy(rows: pd.DataFrame) -> str:
 def _findings(claims: Claims, rows: pd.DataFrame, on: str, has_nuisance: bool) -> list[Finding]:
     findings = []
 
-    def add(name: str, claim: str, figure: str, worse: str, better: str) -> None:
+    def add(name: str, claim: str, figure: str, worse: str, better: str, case: str = "") -> None:
         words = (
             f"{claim}, on {on}.",
             f"Lee (2023), figure {figure}",
             f"error for {worse} − for {better}; all estimators",
         )
         sides = where(rows, input=worse), where(rows, input=better)
-        findings.append(error_finding(claims, name, words, *sides, ["estimator"]))
+        findings.append(error_finding(claims, name, words, *sides, ["estimator"], case=case))
 
     for flow in FLOWS.values():
-        add("through_a_flow", f"The estimate holds through a random {flow}", "4.10", flow, RAW)
+        add(
+            "through_a_flow",
+            f"The estimate holds through a random {flow}",
+            "4.10",
+            flow,
+            RAW,
+            f"{flow}, {on}",
+        )
     if has_nuisance:
         add("encoder_helps", "A trained encoder makes the estimate more accurate", "4.11", RAW, LAST)
     else:

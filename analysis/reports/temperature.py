@@ -5,7 +5,7 @@ import pandas as pd
 from mi_ray.analysis.claims import Claims, open_settings_by
 from mi_ray.analysis.encoder_sections import all_settings, axis_effects, curves
 from mi_ray.analysis.encoders import METHOD, Encoders, title
-from mi_ray.analysis.metric_claim import metric_findings, shared_probe
+from mi_ray.analysis.metric_claim import PEARSON, bounds_finding, metric_findings, shared_probe
 from mi_ray.analysis.metric_sections import rank, ranking_blocks, scatter
 from mi_ray.analysis.page import Block, Page, PageSection, Table
 from mi_ray.analysis.stats.ranking import Ranking
@@ -20,6 +20,10 @@ BACKGROUND = (
 PUBLISHED = (
     "τ = 0.661 over seven experiments (Table 5.3); 0.573 from its own tables",
     "0.661 against 0.252 for CKA",
+)
+PUBLISHED_PEARSON = (
+    "r = 0.899 over seven experiments (Table 5.3); 0.761 from its own tables",
+    "0.899 against 0.447 for CKA",
 )
 BOUNDS = {"arora": "Arora", "nozawa_sato": "Nozawa & Sato", "ash": "Ash", "bao": "Bao"}
 
@@ -55,7 +59,7 @@ def _leaders(ranking: Ranking) -> str:
 def build(study: Study) -> Page:
     encoders = Encoders(study)
     page = Page(BACKGROUND + METHOD, [], summary=encoders.summary(), notices=encoders.notices())
-    groups = []
+    groups, pooled = [], []
     for suffix, trained in encoders.parts(["train.temperature", "encoder.name", "train.pairing"]):
         rows = encoders.main_task(trained)
         blocks: list[Block] = [scatter(encoders, rows, "train.pairing", f"metrics{suffix}")]
@@ -63,6 +67,7 @@ def build(study: Study) -> Page:
             (f"{loss} encoders{suffix}", group) for loss, group in rows.groupby("train.pairing", sort=False)
         ]
         groups += [group for _, group in losses]
+        pooled.append(rows)
         for label, group in losses + [(f"all encoders pooled{suffix}", rows)] * (len(losses) > 1):
             if ranking := rank(encoders, group):
                 blocks += [f"Among {label}:", *ranking_blocks(ranking, label)]
@@ -79,7 +84,12 @@ def build(study: Study) -> Page:
     page.answer = page.answer or [
         "This run cannot tell: a ranking needs at least three settings of one loss."
     ]
-    findings = metric_findings(groups, PUBLISHED, "within each loss", Claims(study, "temperature"))
+    claims = Claims(study, "temperature")
+    findings = [
+        *metric_findings(groups, PUBLISHED, "within each loss", claims),
+        *metric_findings(groups, PUBLISHED_PEARSON, "within each loss", claims, PEARSON),
+        *(each for each in [bounds_finding(pooled, claims)] if each.interval.n),
+    ]
     page.findings = encoders.doubted(encoders.trained, findings)
     page.sections += [axis_effects(encoders), curves(encoders), all_settings(encoders)]
     return page

@@ -1,10 +1,15 @@
 """Reports on made-up results whose right answer is known."""
 
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from mi_ray import Sweep
 from mi_ray.analysis.bits_held import BEST, LINEAR
+from mi_ray.analysis.claims import Claims
+from mi_ray.analysis.metric_claim import bounds_finding
 from mi_ray.analysis.reports import augmentation, batch_size, general, infomin, losses, negatives, temperature
 from mi_ray.analysis.study import Study
 from mi_ray.store.folder import TrialState
@@ -27,7 +32,9 @@ def study_of(name, tmp_path, truth, tasks=TASKS[:1], seeds=3, baseline=None, swe
             row = {"accuracy": 0.3, "mi_class_bits": 0.0} | (given(entry.config, task) if given else {})
             row = dict.fromkeys(["mi_class_network_bits", BEST, LINEAR], row["mi_class_bits"]) | row
             row = {
-                k: v if type(v) is bool else v + rng.normal(0, 5e-4) for k, v in row.items() if v is not None
+                k: v if type(v) is bool or k == "train_steps" else v + rng.normal(0, 5e-4)
+                for k, v in row.items()
+                if v is not None
             }
             row |= {f"mi_class_{end}_bits": 2.0 for end in ("low", "high", "ceiling")}
             row |= dict.fromkeys(
@@ -109,7 +116,7 @@ def test_a_saturated_task_is_not_averaged_into_a_verdict(tmp_path):
 
 def test_encoders_no_better_than_the_control_answer_nothing(tmp_path):
     page = batch_size.build(study_of("batch_size", tmp_path, lambda config, task: {"mi_class_bits": 5}))
-    assert verdicts(page) == "nnn" and "answers nothing" in page.notices[0]
+    assert verdicts(page) == "nnn" * 2 and "answers nothing" in page.notices[0]
 
 
 @pytest.mark.slow
@@ -128,9 +135,26 @@ def test_batch_size(tmp_path, limited, expected):
         most = dict.fromkeys(["mi_class_bits", "mi_class_network_bits", BEST, LINEAR], 6) | {"accuracy": 0.95}
         return most | {name: most[name] * max(share, 0.4 * (name == "accuracy")) for name in limited}
 
-    page = batch_size.build(study_of("batch_size", tmp_path, truth))
+    page = batch_size.build(study_of("batch_size", tmp_path, truth, arms={}))
     assert verdicts(page) == expected
     assert ("harder to read linearly; no less is present" in page.findings[1].remarks) == (expected == "s?s")
+
+
+@pytest.mark.slow
+def test_a_small_batch_that_only_keeps_up_by_taking_more_steps_is_shown_up(tmp_path):
+    def truth(config, task):
+        steps = config["train.epochs"] * (
+            config["train.steps_per_epoch"] or 8192 // config["train.batch_size"]
+        )
+        share = min(1, steps * config["train.batch_size"] / 4096)  # it learns from 4,096 images
+        return {"accuracy": 0.4 + 0.5 * share, "mi_class_bits": 2 + 3 * share, "train_steps": steps}
+
+    page = batch_size.build(study_of("batch_size", tmp_path, truth))
+    assert verdicts(page) == "sss" + "scc"
+    epochs, steps = (each for each in page.findings if each.name == "accuracy_unharmed")
+    assert (epochs.case, steps.case) == ("equal epochs", "equal steps")
+    assert "16,384 at K=2 and 128 at K=256" in epochs.remarks and "Each took 512 steps" in steps.remarks
+    assert steps.interval.mean == pytest.approx(-37.5, abs=0.2)
 
 
 def small_batches_lose(config, task):
@@ -145,7 +169,9 @@ def test_the_sweep_declares_the_rule_and_the_margin(tmp_path):
     lenient = Sweep(extends="batch_size", claims={"accuracy_unharmed": {"rule": "not below", "margin": 20}})
     for sweep, expected in ((None, "ss?"), (lenient, "sss")):
         assert (
-            verdicts(batch_size.build(study_of("batch_size", tmp_path, small_batches_lose, sweep=sweep)))
+            verdicts(
+                batch_size.build(study_of("batch_size", tmp_path, small_batches_lose, sweep=sweep, arms={}))
+            )
             == expected
         )
 
@@ -153,7 +179,7 @@ def test_the_sweep_declares_the_rule_and_the_margin(tmp_path):
 @pytest.mark.slow
 def test_decide_widens_a_claim_s_interval_and_learns_which_settings_it_reads(tmp_path):
     plain, looked_at = (
-        study_of("batch_size", tmp_path, small_batches_lose, **keys)
+        study_of("batch_size", tmp_path, small_batches_lose, arms={}, **keys)
         for keys in ({}, {"decide": {"max_seeds": 10}})
     )
     narrow, wide = (batch_size.build(study).findings[2].interval for study in (plain, looked_at))
@@ -211,7 +237,29 @@ def test_a_metric_that_only_tells_the_losses_apart_is_not_credited(tmp_path):
         }
 
     page = temperature.build(study_of("temperature", tmp_path, truth))
-    assert verdicts(page) == "cc" and "tolerance (τ = 1.00) ranks first" in page.answer[0]
+    assert verdicts(page) == "cc" * 2 and "tolerance (τ = 1.00) ranks first" in page.answer[0]
+
+
+@pytest.mark.slow
+def test_the_bounds_are_judged_as_table_5_4_judges_them(tmp_path):
+    """On its twelve rows the paper finds −0.409, and says that they fail."""
+    printed = pd.read_csv(Path(__file__).parents[1] / "fixtures/lee2023/table_5_4.csv")
+    printed = printed.set_index(["training_loss", "encoder", "temperature"])
+
+    def row(config):
+        encoder = "ResNet-18" if config["encoder.name"] == "small_cnn" else "ResNet-50"
+        return printed.loc[config["train.pairing"], encoder, config["train.temperature"]]
+
+    def finding(bound):
+        def truth(config, task):
+            return {"accuracy": row(config)["accuracy"] / 100, "bound_bao_nats": bound(row(config))}
+
+        study = study_of("temperature", tmp_path, truth, grid={"train.temperature": [0.1, 0.2, 0.3]})
+        return bounds_finding([study.results[~study.results["control"]]], Claims(study, "temperature"))
+
+    as_printed, predictive = finding(lambda row: row["bao"]), finding(lambda row: 2 - row["accuracy"] / 100)
+    assert as_printed.verdict == "supported" and as_printed.interval.mean == pytest.approx(-0.409, abs=0.002)
+    assert predictive.verdict == "contradicted"
 
 
 def test_an_interval_on_tau_stays_inside_its_range(tmp_path):

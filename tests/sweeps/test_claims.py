@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 
 from mi_ray import InputError, Sweep
+from mi_ray.config.encoder_trial import EncoderTrial
+from mi_ray.trainables import encoder
 from mi_ray.tune.launch import Launch
 from tests.made_up_trials import make_up, noise
 
@@ -36,7 +38,9 @@ def test_a_control_with_loaded_weights_is_not_called_untrained(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "trials"), [("losses", 18), ("negatives", 15), ("temperature", 42)])
+@pytest.mark.parametrize(
+    ("name", "trials"), [("losses", 18), ("negatives", 15), ("temperature", 42), ("batch_size", 15)]
+)
 @pytest.mark.parametrize("extended", [False, True])
 def test_a_folder_of_the_first_edition_keeps_its_data_and_trials(name, trials, extended, tmp_path, caplog):
     sweep = Sweep("mine", extends=name) if extended else Sweep.load(name)
@@ -69,6 +73,10 @@ def test_a_rule_that_changes_after_a_run_is_warned_of(tmp_path, caplog):
     first = planned(Sweep("mine", extends="augmentation"), tmp_path)
     first.folder.write_manifest(first.manifest)
     planned(Sweep("mine", extends="augmentation"), tmp_path)
+    older = planned(Sweep.load("pretrained"), tmp_path / "older", grid={"encoder.name": ["small_cnn"]})
+    del older.manifest.claims["mi_explains"]  # as if it had run before that claim was added
+    older.folder.write_manifest(older.manifest)
+    planned(Sweep.load("pretrained"), tmp_path / "older", grid={"encoder.name": ["small_cnn"]})
     assert "claims" not in caplog.text
     planned(Sweep("mine", extends="augmentation", claims={"peak": {"rule": "above", "margin": 0}}), tmp_path)
     assert "other `claims`" in caplog.text
@@ -83,7 +91,9 @@ def test_decide_gives_seeds_to_the_settings_of_open_claims(tmp_path, monkeypatch
         return {"accuracy": accuracy, "label_entropy_bits": 6.0, **bits}
 
     make_up(monkeypatch, truth, figures=True)
-    table = Sweep.load("batch_size").run(tmp_path, set=SMALL | {"decide.max_seeds": 5}, ray=False)
+    table = Sweep.load("batch_size").run(
+        tmp_path, set=SMALL | {"decide.max_seeds": 5, "arm": "equal epochs"}, ray=False
+    )
     assert table[~table["control"]].groupby("train.batch_size").size().to_dict() == {
         2: 5,
         8: 3,
@@ -91,3 +101,15 @@ def test_decide_gives_seeds_to_the_settings_of_open_claims(tmp_path, monkeypatch
         256: 5,
     }
     assert pd.read_csv(tmp_path / "tables/claims.csv")["verdict"].iloc[-1] == "cannot tell"
+
+
+@pytest.mark.slow
+def test_at_equal_steps_every_batch_size_takes_as_many():
+    def steps(size, **train):
+        data = SMALL["data"] | {"size": 16}
+        train |= {"batch_size": size, "epochs": 2}
+        return encoder.run(EncoderTrial(data=data, train=train, measure={"only": "collapse"})).rows[0][
+            "train_steps"
+        ]
+
+    assert [steps(64), steps(64, steps_per_epoch=3), steps(2, steps_per_epoch=3)] == [4, 6, 6]

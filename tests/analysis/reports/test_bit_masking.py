@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from mi_ray.analysis.page import Plot, Table
+from mi_ray.analysis.reports._bit_published import published_text
 from mi_ray.analysis.reports.bit_masking import build
 from mi_ray.store.manifest import Manifest
 
@@ -60,6 +61,7 @@ def test_verdicts_are_paired_by_seed_and_skip_what_is_excluded():
     assert [f.verdict for f in page.findings] == ["supported", "contradicted", "supported", "supported"]
     assert [f.interval.mean for f in page.findings] == pytest.approx([20.2, -10.1, 10.1, 0])
     assert page.findings[0].interval.high == pytest.approx(20.2 + 4.303 * 0.2 / np.sqrt(3), abs=1e-3)
+    assert page.findings[0].published.startswith("+21.9 points for k = 5; ahead in 3 of 3")
     assert "4 of 5 trials converged" in page.answer[-1]
     tables = blocks(page, Table)
     assert tables["not_converged"].frame["code_length"].tolist() == [128]
@@ -92,3 +94,16 @@ def test_one_trial_without_shifted_sets():
     page = page_of(trial(0, sets=["photos"]))
     assert page.findings[0].measured == "not measured"
     assert "shifted.NAME=PATH" in page.notices[0]
+
+
+@pytest.mark.parametrize(
+    ("ks", "means", "ending"),
+    [
+        ([5, 3, 5], ["+18.2", "+3.6", "+10.7"], "k = 3 and 5; ahead in 4 of 6"),
+        ([3, 5, 10, 20], ["+14.2", "+0.5", "+3.7"], "k = 3, 5, 10 and 20; ahead in 6 of 12"),
+        ([7], ["+14.2", "+0.5", "+3.7"], "none of which ran here"),
+    ],
+)
+def test_the_paper_s_figure_is_its_mean_over_the_k_that_ran(ks, means, ending):
+    texts = [published_text(other, ks) for other in ("top", "random", "none")]
+    assert [text.split()[0] for text in texts] == means and ending in texts[1]

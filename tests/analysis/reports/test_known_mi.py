@@ -2,10 +2,15 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from mi_ray.analysis.reports import estimator_factors, estimators, representations
+from mi_ray.analysis.reports._estimator_claims import EstimatorClaims
+from mi_ray.analysis.reports._known_mi import levels_of
+from mi_ray.analysis.reports._plateau import rises
+from mi_ray.known_mi.accuracy import staircase_curve
 from mi_ray.store.manifest import Manifest
 
 DEFAULTS = {
@@ -16,6 +21,11 @@ DEFAULTS = {
 }
 
 
+def climbing(pace, steps=400):
+    """A critic's estimates as it nears 2 bits. `pace` is its time constant, as a share of the steps."""
+    return 2 * (1 - np.exp(-(np.arange(steps) + 0.5) / steps / pace))
+
+
 def study(*cases, seeds=3, axes=()):
     rows = [
         DEFAULTS | case | {"seed": seed, "trial_id": f"{number}-{seed}"}
@@ -23,8 +33,13 @@ def study(*cases, seeds=3, axes=()):
         for seed in range(seeds)
     ]
     results = pd.DataFrame(rows)
-    results["rmse_bits"] += results["seed"] / 100  # values that no seed changes have no interval
+    for column in ("rmse_bits", "mi_bits"):  # values that no seed changes have no interval
+        results[column] += results["seed"] / 100
     curve = results[["trial_id", "level"]].assign(mean_bits=1.0, p05_bits=0.0, p95_bits=None)
+    if "pace" in results:
+        paces = results.set_index("trial_id")["pace"].fillna(0.01)
+        curves = {pace: pd.DataFrame(staircase_curve(climbing(pace)[None], (2.0,))) for pace in set(paces)}
+        curve = pd.concat([curves[pace].assign(trial_id=name) for name, pace in paces.items()])
     return SimpleNamespace(
         looks=None, manifest=Manifest("made up"), results=results, axes=list(axes), curve=lambda _: curve
     )
@@ -85,3 +100,64 @@ def test_levels_at_which_both_critics_read_the_ceiling_stay_out_of_a_verdict():
     [robust] = estimators.build(study(*low, *high)).findings
     assert robust.verdict == "contradicted" and robust.interval.mean == pytest.approx(0.4)
     assert verdicts(estimators.build(study(*high))) == ["not testable here"]
+
+
+def findings(*cases):
+    made_up = study(*cases)
+    return EstimatorClaims(made_up, levels_of(made_up, ["critic.name"])).findings()
+
+
+def test_a_level_s_rise_is_what_its_second_half_gained():
+    wild = climbing(0.01)
+    wild[-3] = -1e9  # as NWJ can
+    curve = pd.DataFrame(staircase_curve(np.stack([climbing(0.5), wild]), (2.0, 2.0))).assign(trial_id="a")
+    levels = pd.DataFrame({"trial_id": ["a", "a", "no curve"], "level": [1, 0, 0]})
+    expected = [0, 2 * (np.exp(-0.375 / 0.5) - np.exp(-0.875 / 0.5)), np.nan]
+    assert rises(levels, curve) == pytest.approx(expected, abs=0.001, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("rival", "words"),
+    [
+        ({"pace": 0.05}, ""),
+        ({"pace": 0.5}, "still gained 0.60 bits"),
+        ({"pace": 0.5, "diverged": True}, ""),
+        ({"pace": 0.5, "critic.name": "inner"}, ""),
+        ({"pace": 1000, "mi_bits": 0.0, "staircase.steps": 400}, "not begun to learn"),
+        ({"pace": 1000, "mi_bits": 0.0}, ""),  # it has had the paper's steps
+    ],
+)
+def test_a_verdict_on_critics_that_were_still_learning_is_marked(rival, words):
+    [found] = findings({}, {"critic.name": "separable", "rmse_bits": 2.0} | rival)
+    assert found.verdict == "supported" and bool(found.limited) == bool(words) and words in found.remarks
+
+
+def test_each_critic_is_set_against_the_joint_one():
+    errors = {"joint": 0.5, "separable": 0.3, "bilinear": 1.5, "inner": 4.0}
+    found = findings(*({"critic.name": name, "rmse_bits": error} for name, error in errors.items()))
+    assert {each.name: (round(each.interval.mean, 6), each.verdict) for each in found} == {
+        "joint_critic": (-0.2, "contradicted"),
+        "joint_beats_bilinear": (1.0, "supported"),
+        "joint_beats_inner": (3.5, "supported"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("domain", "bilinear", "verdict"),
+    [
+        ("gaussian", 0.5, "supported"),
+        ("gaussian", 3.0, "contradicted"),
+        ("text", 0.5, "contradicted"),
+        ("text", 3.0, "supported"),
+    ],
+)
+def test_smile_s_bilinear_critic_is_judged_on_its_estimate_and_not_its_error(domain, bilinear, verdict):
+    smile = {"estimator": "smile-5", "data.domain": domain}
+    [found] = findings(smile, smile | {"critic.name": "bilinear", "mi_bits": bilinear})
+    assert found.verdict == verdict and found.interval.mean == pytest.approx(bilinear - 1.5)
+
+
+@pytest.mark.parametrize(("error", "verdict"), [(0.6, "supported"), (1.0, "contradicted")])
+def test_figure_4_4_sets_mixed_pairs_against_text(error, verdict):
+    [found] = findings({"data.domain": "text"}, {"data.domain": "mixed", "rmse_bits": error})
+    assert (found.name, found.verdict) == ("mixed_like_text", verdict)
