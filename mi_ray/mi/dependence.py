@@ -20,6 +20,7 @@ class RowDependence:
 
     units: np.ndarray | None = None  # (N,) numbers from 0
     is_ordered: bool = False
+    strata: np.ndarray | None = None  # (N,) values of a discrete z. Only rows that share one are compared
 
     def of(self, rows: np.ndarray) -> np.ndarray | None:
         return None if self.units is None else self.units[rows]
@@ -27,6 +28,10 @@ class RowDependence:
     def count(self, rows: np.ndarray) -> int:
         """The independent units among these rows."""
         return len(rows) if self.units is None else len(np.unique(self.units[rows]))
+
+    def cases(self, symbols: np.ndarray) -> int:
+        """The rows, where those of one unit with one of the `symbols` (N,) count once."""
+        return len(symbols if self.units is None else np.unique(self.units * len(symbols) + symbols))
 
     def split(
         self, rows: np.ndarray, fractions: Sequence[float], seed: int, classes: np.ndarray | None = None
@@ -57,3 +62,17 @@ class RowDependence:
 
 
 INDEPENDENT = RowDependence()
+
+
+def nearby_cells(points: np.ndarray, size: int) -> np.ndarray:
+    """(N,) cells of `size` to twice as many points, from halving each cell across its widest column."""
+    cells, waiting, count = np.empty(len(points), np.int64), [np.arange(len(points))], 0
+    while waiting:
+        rows = waiting.pop()
+        if len(rows) < 2 * size:
+            cells[rows], count = count, count + 1
+        else:
+            inside = points[rows]
+            rows = rows[np.argsort(inside[:, inside.var(axis=0).argmax()], kind="stable")]
+            waiting += [rows[: len(rows) // 2], rows[len(rows) // 2 :]]
+    return cells

@@ -6,7 +6,7 @@ short well before. A critic that approximates the true density ratio has a mean 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -23,12 +23,17 @@ class Ratios:
     own: np.ndarray  # (rows,): e^f of each row's own pair
     others: np.ndarray  # (rows,) or (2, rows): the mean of e^f over its negatives
     n: int  # negatives, and the own pair
+    # Where rows come in units, a row's whole unit stands on the side of its own pair:
+    kin: np.ndarray | float = 0.0  # the unit's mean e^f, less `own`
+    units: np.ndarray | None = None  # (rows,): `n`, counted in units of that size
 
     def __add__(self, other: "Ratios") -> "Ratios":
-        return Ratios(self.own + other.own, self.others + other.others, self.n)
+        return replace(
+            other, own=self.own + other.own, others=self.others + other.others, kin=self.kin + other.kin
+        )
 
     def __mul__(self, weight: float) -> "Ratios":
-        return Ratios(self.own * weight, self.others * weight, self.n)
+        return replace(self, own=self.own * weight, others=self.others * weight, kin=self.kin * weight)
 
 
 @torch.no_grad()
@@ -55,7 +60,8 @@ def score(critic: RatioCritic, rows: np.ndarray, extra: np.ndarray | None = None
 def interpolated_bound(ratios: Ratios, alpha: float) -> np.ndarray:
     """Nats for each row; their mean is the bound. With α = 1 it is InfoNCE."""
     # The last term has n − 1 scores to average, and the bound needs as many in the first.
-    with_own = ratios.others + (ratios.own - ratios.others) / (ratios.n - (alpha < 1))
+    count = np.maximum((ratios.n if ratios.units is None else ratios.units) - (alpha < 1), 1)
+    with_own = ratios.others + (ratios.own + ratios.kin - ratios.others) / count
     joint = np.log(ratios.own / (alpha * with_own + (1 - alpha)))
     return joint + 1 - ratios.others / (alpha * ratios.others + (1 - alpha))
 

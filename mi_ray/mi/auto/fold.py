@@ -6,12 +6,16 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from mi_ray.mi.auto.bound import Ratios, score
+from mi_ray.mi.auto.critic import RatioCritic
+from mi_ray.mi.auto.negatives import score_by_design
 from mi_ray.mi.auto.screening import screen
 from mi_ray.mi.auto.variable import Variable, View
 from mi_ray.mi.dependence import INDEPENDENT, RowDependence
 
 T = TypeVar("T")
 MAX_FEATURES = 1100  # a variable, in any one critic
+_FEW_GIVEN = 8  # columns
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,12 @@ class Fold:
     seed: int
     _cache: dict[Hashable, Any] = field(default_factory=dict)
     dependence: RowDependence = INDEPENDENT
+    given_columns: int = 0  # so many of x's first columns are the z of I(x; y | z)
+
+    def score(self, critic: RatioCritic, rows: np.ndarray, extra: np.ndarray | None = None) -> Ratios:
+        if self.dependence.units is None and self.dependence.strata is None:
+            return score(critic, rows, extra)
+        return score_by_design(critic, rows, extra, self.dependence)
 
     def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
         if key not in self._cache:
@@ -67,10 +77,13 @@ class Fold:
         rows = self.train[:20_000]
         found = screen(self.x.features("levels")[rows], self.y.features("levels")[rows])
         most = min(MAX_FEATURES, len(self.train) // 8)
-        return [
+        x, y = (
             variable.sources("levels")[kept[:most]]
             for variable, kept in zip((self.x, self.y), found, strict=True)
-        ]
+        )
+        if len(x) and 0 < self.given_columns <= _FEW_GIVEN:  # z can change a dependence, and show none itself
+            x = np.union1d(x, np.arange(self.given_columns))
+        return [x, y]
 
 
 def _reduced(variable: Variable, view: View, count: int) -> np.ndarray:

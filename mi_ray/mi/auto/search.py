@@ -1,11 +1,10 @@
 """Which critics to try, cheap ones first; each candidate builds on what validated best before it."""
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from mi_ray.mi.auto import counts, gaussian, mixture, neural, two_state
-from mi_ray.mi.auto.bound import Ratios, score
+from mi_ray.mi.auto import counts, gaussian, local, mixture, neural, two_state
+from mi_ray.mi.auto.bound import Ratios
 from mi_ray.mi.auto.critic import CONSTANT, RatioCritic
 from mi_ray.mi.auto.fold import Fold
 from mi_ray.mi.auto.proposals import CriticFitter, Evidence, Proposal
@@ -24,6 +23,7 @@ CANDIDATES = (
     CriticCandidate(gaussian.propose_class_means),
     CriticCandidate(two_state.propose),
     CriticCandidate(mixture.propose),
+    CriticCandidate(local.propose),
     CriticCandidate(neural.propose, is_costly=True),
 )
 
@@ -37,7 +37,7 @@ class Search:
         self.fold, self.stratified, self.evidence = fold, stratified, Evidence(fold, stratified)
         self.recipes: dict[str, CriticFitter] = {}
         self.ratios: dict[str, Ratios] = {}
-        self.stacker = Stacker(self.ratios, len(fold.train), stratified)
+        self.stacker = Stacker(self.ratios, len(fold.train), stratified, fold.dependence.of(fold.validation))
         self.scores = self.evidence.scores
 
     def run(self) -> tuple[Stack, bool]:
@@ -59,10 +59,11 @@ class Search:
 
     def still_validates(self, stack: Stack, refitted: dict[str, RatioCritic]) -> bool:
         """Now and then a refit on other rows goes wrong, by a poor local optimum or a missed column."""
-        ratios = {name: score(critic, self.fold.validation) for name, critic in refitted.items()}
+        ratios = {name: self.fold.score(critic, self.fold.validation) for name, critic in refitted.items()}
         again = Stacker(ratios, len(self.fold.train), self.stratified).judge(stack.weights)
         losses = stack.nats - again.nats
-        return bool(losses.mean() < _REFIT_NATS + _REFIT_ERRORS * losses.std() / math.sqrt(len(losses)))
+        error = self.fold.dependence.error(losses, self.fold.validation)
+        return bool(losses.mean() < _REFIT_NATS + _REFIT_ERRORS * error)
 
     def _try_candidates(self, costly: bool) -> bool:
         """Whether any had a critic to propose."""
@@ -78,5 +79,7 @@ class Search:
         self.evidence.tried[name], self.recipes[name] = proposal, proposal.fit
         critic = self.critic(name, self.fold)
         is_known = critic is CONSTANT and self.ratios
-        self.ratios[name] = self.ratios[_NOTHING.name] if is_known else score(critic, self.fold.validation)
+        self.ratios[name] = (
+            self.ratios[_NOTHING.name] if is_known else self.fold.score(critic, self.fold.validation)
+        )
         self.scores[name] = self.stacker.alone(name).score

@@ -7,6 +7,7 @@ from operator import add
 
 import numpy as np
 
+from mi_ray.intervals import error_of_mean
 from mi_ray.mi.auto.bound import Ratios, interpolated_bound
 
 _SHARES = (1.0, 0.9, 0.75, 0.5, 0.25, 0.1, 0.02)
@@ -20,6 +21,7 @@ class Stack:
     alpha: float
     transposed: bool  # the negatives are other rows' x, not other rows' y
     nats: np.ndarray  # the bound, for each validation row
+    units: np.ndarray | None = None  # of those rows, unless they are independent
 
     @property
     def score(self) -> float:
@@ -36,23 +38,26 @@ def beats(new: Stack, old: Stack, margin: float = 0.002) -> bool:
     """By more than chance. Where `old` has found nothing, a gain is likelier to be luck."""
     gains = new.nats - old.nats
     errors = 2.5 if old.score < NOTHING_FOUND else 1.0
-    return gains.mean() > max(margin, errors * gains.std() / math.sqrt(len(gains)))
+    error = gains.std() / math.sqrt(len(gains)) if new.units is None else error_of_mean(gains, new.units)[0]
+    return gains.mean() > max(margin, errors * error)
 
 
 class Stacker:
     """`stratified` rows are no independent sample of y: only InfoNCE over y stays a bound on them."""
 
-    def __init__(self, ratios: dict[str, Ratios], n_train: int, stratified: bool) -> None:
-        self.ratios, self.stratified = ratios, stratified
+    def __init__(
+        self, ratios: dict[str, Ratios], n_train: int, stratified: bool, units: np.ndarray | None = None
+    ) -> None:
+        self.ratios, self.stratified, self.units = ratios, stratified, units
         self.trust = 1 - 1 / n_train  # so that a pair unlike any training pair costs only log n
 
     def judge(self, weights: dict[str, float]) -> Stack:
         """With the best α and direction. A small α needs many negatives, or its variance would be large."""
         mixed = mix(self.ratios, weights, next(iter(self.ratios.values())))
-        alphas = [1.0] + [a for a in (0.5, 0.1, 0.01) if a * mixed.n >= 10 and not self.stratified]
+        alphas = [1.0] + [a for a in (0.5, 0.1, 0.01) if a * len(mixed.own) >= 10 and not self.stratified]
         nats = np.stack([interpolated_bound(mixed, alpha) for alpha in alphas])[:, : 2 - self.stratified]
         best, direction = np.unravel_index(nats.mean(axis=2).argmax(), nats.shape[:2])
-        return Stack(weights, alphas[best], bool(direction), nats[best, direction])
+        return Stack(weights, alphas[best], bool(direction), nats[best, direction], self.units)
 
     def alone(self, name: str) -> Stack:
         return self.judge({name: self.trust})
