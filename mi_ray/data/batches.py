@@ -7,6 +7,13 @@ from torch import Tensor
 from mi_ray.runtime import Runtime
 
 
+def sent_to(device: torch.device, tensor: Tensor) -> Tensor:
+    """A copy from unpinned memory would wait for all that a GPU has queued."""
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 class ImageBatches:
     """Some rows of an image array: held on the device if they fit, else read from the memory map."""
 
@@ -30,9 +37,8 @@ class ImageBatches:
         if self._resident is not None:
             pixels = self._resident.index_select(0, indices)
         else:
-            pixels = torch.from_numpy(np.asarray(self._images[self._rows[indices.numpy()]]))
-            pixels = pixels.pin_memory() if self.device.type == "cuda" else pixels
-            pixels = pixels.to(self.device, non_blocking=True)
+            rows = self._rows[indices.numpy()]
+            pixels = sent_to(self.device, torch.from_numpy(np.asarray(self._images[rows])))
         return pixels.permute(0, 3, 1, 2).float().div_(255)
 
 
