@@ -17,10 +17,12 @@ from mi_ray.data.batches import ImageBatches
 from mi_ray.data.imageset import ImageSet
 from mi_ray.data.opening import open_images
 from mi_ray.errors import InputError
+from mi_ray.runtime.switches import true_float32
 from mi_ray.training.loop import thinned
 from mi_ray.trial import Outcome, TrialContext
 
 
+@true_float32()
 def run(config: BitTrial, context: TrialContext | None = None) -> Outcome:
     context, data = context or TrialContext(), open_images(config.data)
     # No shifted image was trained on, so all its splits can be played.
@@ -73,7 +75,7 @@ def run(config: BitTrial, context: TrialContext | None = None) -> Outcome:
         },
     }
     artifacts = {"game": weights_file(config, context)} if context.storage else {}
-    return Outcome(rows, curves, {"precision": runtime.precision(config.train.precision)}, artifacts)
+    return Outcome(rows, curves, {"precision": trained.precision}, artifacts)
 
 
 def _rows(data: ImageSet, splits: Sequence[str], config: BitTrial) -> np.ndarray:

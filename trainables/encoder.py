@@ -60,7 +60,7 @@ def _train(
         "loss": sum(last) / len(last),
         "steps": len(losses),
         "batch_size": training.pairs.batch_size,
-        "precision": context.runtime.precision(config.train.precision),
+        "precision": history.precision,
     }
     if before and checksums() == before:
         summary["warning"] = "Training changed no weight of the backbone: it is frozen, or the loss skips it."

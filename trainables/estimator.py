@@ -15,6 +15,7 @@ from mi_ray.known_mi.staircase import run_staircase
 from mi_ray.mi.ceilings import is_saturated
 from mi_ray.mi.registered import ceiling_bits
 from mi_ray.runtime import seeded
+from mi_ray.runtime.switches import true_float32
 from mi_ray.trial import Outcome, TrialContext
 
 
@@ -45,6 +46,7 @@ def _position(backbone: Any, layer: str | None) -> int:
     return max(inside, default=len(names))
 
 
+@true_float32()
 def run(config: EstimatorTrial, context: TrialContext | None = None) -> Outcome:
     context = context or TrialContext()
     levels, estimator = config.staircase.bits, ESTIMATORS[config.estimator]

@@ -31,6 +31,7 @@ class Trained:
     game: Game  # at its best epoch
     losses: list[float]  # nats, one per step
     validation: list[float]  # accuracy, one per epoch
+    precision: str = "float32"
 
     @property
     def best_epoch(self) -> int:
@@ -104,9 +105,10 @@ def train_game(config: BitTraining, data: ImageSet, context: TrialContext) -> Tr
         steps_per_epoch=steps_per_epoch,
         lr_at=decaying if settings.schedule == "decay" else None,
         after_epoch=validate,
+        precision=runtime.precision(settings.precision),
     )
     game.load_state_dict(history.kept["best"])
-    return Trained(game, history.losses, history.kept["validation"])
+    return Trained(game, history.losses, history.kept["validation"], history.precision)
 
 
 def weights_file(config: BitTraining, context: TrialContext) -> str:
@@ -119,15 +121,19 @@ def trained_game(config: BitTraining, data: ImageSet, context: TrialContext) -> 
     def parse(content: bytes) -> Trained:
         tensors = safetensors.torch.load(content)
         losses, validation = tensors.pop("losses").tolist(), tensors.pop("validation").tolist()
+        precision = context.runtime.precision(config.train.precision)  # for a file that does not say
+        if "precision" in tensors:
+            precision = bytes(tensors.pop("precision").tolist()).decode()
         game = new_game(config, data.side, context.runtime.device)
         game.load_state_dict(tensors)
-        return Trained(game.eval(), losses, validation)
+        return Trained(game.eval(), losses, validation, precision)
 
     def train_and_pack() -> bytes:
         trained = train_game(config, data, context)
         tensors = {key: part.cpu().contiguous() for key, part in trained.game.state_dict().items()}
         tensors["losses"] = torch.tensor(trained.losses, dtype=torch.float64)
         tensors["validation"] = torch.tensor(trained.validation, dtype=torch.float64)
+        tensors["precision"] = torch.tensor(list(trained.precision.encode()), dtype=torch.uint8)
         return safetensors.torch.save(tensors)
 
     return ProductStore(context).load_or_train(weights_file(config, context), parse, train_and_pack)

@@ -22,6 +22,7 @@ from mi_ray.models.encoder import Encoder
 from mi_ray.models.own_module import preprocessing_of
 from mi_ray.models.preprocessing import UNCHANGED
 from mi_ray.runtime import Runtime, seeded
+from mi_ray.runtime.seeding import random_state_kept
 from mi_ray.store.monitor_log import MonitorLog
 
 logger = logging.getLogger("mi_ray")
@@ -169,7 +170,7 @@ def _unwrapped(network: nn.Module) -> nn.Module:
 def _random_state_kept(device: torch.device) -> Iterator[None]:
     python, numpy = random.getstate(), np.random.get_state()
     try:
-        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        with random_state_kept(device):
             yield
     finally:
         random.setstate(python)

@@ -62,7 +62,7 @@ def _train(
     train(
         model,
         lambda _: nn.functional.cross_entropy(*model(settings.batch_size)),
-        torch.optim.Adam(model.parameters(), settings.lr),
+        torch.optim.Adam(model.parameters(), settings.lr, fused=True),
         context,
         seed=config.seed,
         epochs=1,

@@ -87,7 +87,9 @@ def _variational(pairs: PairSource, config: EstimatorTrial, context: TrialContex
     optimizer = torch.optim.Adam([{"params": weights}], config.critic.lr, fused=True)
     nats, done = np.full((total, 1 + len(critic.other_bounds)), math.nan), 0
     checkpoint = context.checkpoint("staircase")
-    if state := checkpoint.load():
+    precision = context.runtime.precision(config.critic.precision)
+    # One staircase has one precision: on a machine where `auto` means another, it starts again.
+    if (state := checkpoint.load()) and state.get("precision", precision) == precision:
         critic.load_state_dict(state["climber"])
         optimizer.load_state_dict(state["optimizer"])
         nats, done = state["nats"].numpy(), state["done"]
@@ -106,7 +108,7 @@ def _variational(pairs: PairSource, config: EstimatorTrial, context: TrialContex
         done += steps
         if checkpoint.due():
             state = {"climber": critic.state_dict(), "optimizer": optimizer.state_dict()}
-            checkpoint.save(state | {"nats": torch.from_numpy(nats), "done": done})
+            checkpoint.save(state | {"nats": torch.from_numpy(nats), "done": done, "precision": precision})
         context.progress("staircase", done / total)
     return nats
 

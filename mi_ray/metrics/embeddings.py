@@ -77,7 +77,14 @@ def measure(
     chosen = config.measure.model_copy(update={"only": without_views})
     numbers = {name: task.numbers for name, task in tasks.items()}
     held, notes = features_of_arrays(
-        matrix, numbers, chosen, config.critic, config.seed, groups=groups, given=given, device=runtime.device
+        matrix,
+        numbers,
+        chosen,
+        config.critic,
+        config.seed,
+        groups=groups,
+        given=given,
+        device=runtime.measuring_device,
     )
     for name, parts in held.labels.items():
         if empty := [split for split, part in parts.items() if not is_labelled(part).any()]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mi_ray.config.encoder_trial import EncoderTrial
+from mi_ray.config.gpu_memory import VIEW_BATCH, measuring_batch
 from mi_ray.data.augment import Augment
 from mi_ray.data.batches import ImageBatches
 from mi_ray.data.imageset import ImageSet
@@ -16,11 +17,11 @@ from mi_ray.data.splits import thinned_rows
 from mi_ray.errors import DivergedError
 from mi_ray.metrics.features import Features
 from mi_ray.models.encoder import in_eval_mode
-from mi_ray.runtime import Runtime, seeded
+from mi_ray.runtime import Runtime, out_of_memory, seeded
+from mi_ray.runtime.switches import true_float32
 
 OnProgress = Callable[[str, float], None]
-PIXELS_PER_BATCH = {"cpu": 2**18, "cuda": 2**22}
-VIEW_BATCH = 32  # fixed, so that the stored views are the same on any device memory
+PIXELS_PER_BATCH = {"cpu": 2**18, "cuda": 2**22}  # more is no faster
 
 
 @contextmanager
@@ -28,6 +29,35 @@ def frozen(encoder: nn.Module) -> Iterator[None]:
     """Evaluation mode without gradients; each module's own mode is put back afterwards."""
     with in_eval_mode(encoder), torch.no_grad():
         yield
+
+
+class _InBatches:
+    """Sends images through an encoder in batches that fit the trial's memory, and halves them if they do not."""
+
+    def __init__(self, encoder: nn.Module, side: int, runtime: Runtime) -> None:
+        self._encoder = encoder
+        self.size = max(8, PIXELS_PER_BATCH.get(runtime.device.type, 2**18) // side**2)
+        if runtime.gpu_bytes is not None:
+            self.size = min(self.size, measuring_batch(side, runtime.gpu_bytes))
+
+    def __call__(self, images: Tensor) -> Iterator[Tensor]:
+        while len(images):
+            part = images[: self.size]
+            if (encoded := self._attempt(part)) is None:
+                self.size = len(part) // 2
+                torch.cuda.empty_cache()  # cuDNN and cuBLAS cannot use what torch has set aside
+            else:
+                yield encoded
+                images = images[len(part) :]
+
+    def _attempt(self, images: Tensor) -> Tensor | None:
+        """A function of its own, so that the failed pass's tensors are freed before the next one."""
+        try:
+            return self._encoder(images)
+        except (RuntimeError, MemoryError) as error:
+            if len(images) == 1 or not out_of_memory(error):
+                raise
+            return None
 
 
 def at_most(data: ImageSet, split: str, count: int) -> np.ndarray:
@@ -48,7 +78,7 @@ def extract_features(
     settings = config.measure
     rows = rows or {**data.splits, "train": at_most(data, "train", settings.train_images)}
     side = max(data.side, getattr(encoder, "input_size", None) or 0)
-    batch_size = max(8, PIXELS_PER_BATCH.get(runtime.device.type, 2**18) // side**2)
+    in_batches = _InBatches(encoder, side, runtime)
 
     view_images = settings.view_images or (1024 if side <= 64 else min(max(data.n_images // 16, 64), 1024))
 
@@ -56,15 +86,14 @@ def extract_features(
         batches = ImageBatches(data.images, chosen, runtime)
         order = torch.arange(len(chosen), device=batches.index_device).repeat_interleave(views)
         features, done = None, 0
-        with frozen(encoder):
-            for indices in order.split(VIEW_BATCH * views if augment else batch_size):
+        with frozen(encoder), true_float32():
+            for indices in order.split(VIEW_BATCH * views if augment else in_batches.size):
                 images = augment(batches[indices]) if augment else batches[indices]
-                for part in images.split(batch_size):
-                    encoded = encoder(part)
+                for encoded in in_batches(images):
                     if features is None:
-                        features = torch.empty(len(order), encoded.shape[1], device=runtime.device)
-                    features[done : done + len(part)] = encoded
-                    done += len(part)
+                        features = torch.empty(len(order), encoded.shape[1], device=runtime.measuring_device)
+                    features[done : done + len(encoded)] = encoded
+                    done += len(encoded)
                 if progress:
                     progress(stage, done / len(order))
         if features is None or not all(part.isfinite().all() for part in features.split(8192)):

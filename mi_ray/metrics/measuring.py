@@ -18,6 +18,7 @@ from mi_ray.metrics.neighbours import knn_accuracy
 from mi_ray.metrics.spectrum import rankme
 from mi_ray.plugins import Plugin, resolve
 from mi_ray.runtime import Runtime, seeded
+from mi_ray.runtime.switches import true_float32
 
 FEW_GROUPS = 10
 
@@ -56,6 +57,7 @@ def _applies(measure: Measure, features: Features, task: str | None) -> bool:
     )
 
 
+@true_float32()
 def measure_features(features: Features, progress: OnProgress | None = None) -> list[dict[str, Any]]:
     """One row per task. A measure that the data is too small for is left empty, with a warning."""
     tasks: list[str | None] = [*features.labels] or [None]
@@ -120,6 +122,7 @@ def measure_encoder(
     return take_measures(extract_features(encoder, data, config, runtime, progress), data.classes, progress)
 
 
+@true_float32()
 def quick_score(encoder: nn.Module, data: ImageSet, config: EncoderTrial, runtime: Runtime) -> float:
     """A cheap sign of quality during training: k-NN accuracy on validation images, or else RankMe."""
     task = next(

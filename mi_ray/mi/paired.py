@@ -101,9 +101,7 @@ def _fit_network(
     device = train.features.device
     steps = config.steps or max(300, round(config.epochs * train.n_items / config.batch_size))
     network = projection_head(train.features.shape[1], config.hidden, config.dim).to(device)
-    optimizer = torch.optim.AdamW(
-        network.parameters(), config.lr, weight_decay=0.1, fused=device.type == "cpu"
-    )
+    optimizer = torch.optim.AdamW(network.parameters(), config.lr, weight_decay=0.1, fused=True)
 
     def embed(split: str) -> Tensor:
         return functional.normalize(torch.cat([network(part) for part in splits[split].features.split(8192)]))

@@ -135,4 +135,5 @@ class ContrastiveTraining:
                 lr_at=lambda step: peak_lr(settings) * warm_cosine(step, self.steps, settings.warmup),
                 after_epoch=after_epoch,
                 after_step=self.after_step,
+                precision=context.runtime.precision(settings.precision),
             )

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from mi_ray.errors import DivergedError
 from mi_ray.methods.method import Method
 from mi_ray.runtime import reseed, seeded, without_denormals
+from mi_ray.runtime.switches import true_float32
 from mi_ray.training.loose_state import CannotBeSaved, LooseState
 from mi_ray.trial import TrialContext
 
@@ -23,6 +24,11 @@ class History:
     losses: list[float] = field(default_factory=list)  # one per step
     kept: dict[str, Any] = field(default_factory=dict)  # the caller's own state; checkpointed with the rest
     terms: dict[str, list[float]] = field(default_factory=dict)  # one per step; NaN where a step gave none
+
+    @property
+    def precision(self) -> str:
+        """`bfloat16+float32` if `auto` meant another on the machine where the training was resumed."""
+        return "+".join(self.kept["precisions"])
 
     def add(self, unread: list[dict[str, Any]]) -> None:
         tensors = [term for terms in unread for term in terms.values() if isinstance(term, Tensor)]
@@ -116,6 +122,7 @@ def train(
     after_epoch: Callable[[int, History], None] | None = None,
     after_step: Callable[[int], None] | None = None,
     stage: str = "training",
+    precision: str = "float32",
 ) -> History:
     """Minimises `loss_at(step)`, or its term `loss`, going on from the stage's checkpoint if there is one.
 
@@ -125,6 +132,7 @@ def train(
     device, steps = context.runtime.device, epochs * steps_per_epoch
     checkpoint = _TrainingCheckpoint(model, optimizer, context, stage)
     history, unread, logged = checkpoint.resume(), list[dict[str, Any]](), 0
+    history.kept["precisions"] = sorted({precision, *history.kept.get("precisions", ())})
 
     def read_losses() -> None:
         nonlocal logged
@@ -139,7 +147,7 @@ def train(
             model.train()
 
     enter_training_mode()
-    with seeded(device, seed), torch.enable_grad():
+    with seeded(device, seed), torch.enable_grad(), true_float32(autotune=True):
         for step in range(len(history.losses), steps):
             reseed(device, seed, stage, step)
             if lr_at is not None:

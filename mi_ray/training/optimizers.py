@@ -20,13 +20,13 @@ class LARS(torch.optim.SGD):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            for weight in group["params"]:
-                if weight.grad is not None and weight.ndim > 1:
-                    update = weight.grad.add_(weight, alpha=group["lars_decay"])
-                    norm, update_norm = weight.norm(), update.norm()
-                    ratio = self.trust * norm / update_norm
-                    ratio = (ratio / group["lr"]).clamp_(max=1) if self.clip else ratio
-                    update.mul_(torch.where(norm * update_norm > 0, ratio, 1.0))
+            weights = [weight for weight in group["params"] if weight.grad is not None and weight.ndim > 1]
+            if updates := [weight.grad for weight in weights]:
+                torch._foreach_add_(updates, weights, alpha=group["lars_decay"])
+                norms, update_norms = (torch.stack(torch._foreach_norm(each)) for each in (weights, updates))
+                ratios = self.trust * norms / update_norms
+                ratios = (ratios / group["lr"]).clamp_(max=1) if self.clip else ratios
+                torch._foreach_mul_(updates, torch.where(norms * update_norms > 0, ratios, 1.0).unbind())
         # Without SGD's own wrapper, which would run the step's hooks a second time.
         return inspect.unwrap(torch.optim.SGD.step)(self, closure)
 
@@ -49,16 +49,20 @@ def build_optimizer(model: nn.Module, config: TrainConfig) -> torch.optim.Optimi
         own = [weight for weight in learned if weight in constant]
         groups += _groups(own, config, lr=peak_lr(config), scheduled=False)
     optimizer: torch.optim.Optimizer
+    fused = learned[0].device.type in ("cpu", "cuda") or None  # one kernel for all weights
     if config.optimizer == "adamw":
-        optimizer = torch.optim.AdamW(groups, config.lr, fused=learned[0].device.type == "cpu" or None)
+        optimizer = torch.optim.AdamW(groups, config.lr, fused=fused)
     else:
-        optimizer = (LARS if config.optimizer == "lars" else torch.optim.SGD)(groups, config.lr, momentum=0.9)
+        kind = LARS if config.optimizer == "lars" else torch.optim.SGD
+        optimizer = kind(groups, config.lr, momentum=0.9, fused=fused)
+        # Fused SGD makes these only at its first step, and fails on a weight whose first gradient comes later.
+        optimizer.state.update({weight: {"momentum_buffer": torch.zeros_like(weight)} for weight in learned})
     if isinstance(optimizer, LARS):
         optimizer.trust, optimizer.clip = config.lars_trust, config.lars_clip
     if (largest := config.clip_gradients) is not None:
 
         def clip(*_: Any) -> None:
-            nn.utils.clip_grad_norm_(learned, largest, foreach=learned[0].device.type == "cpu" or None)
+            nn.utils.clip_grad_norm_(learned, largest, foreach=fused)
 
         optimizer.register_step_pre_hook(clip)
     return optimizer

@@ -1,8 +1,6 @@
 """Runs a user's whole training function."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -20,6 +18,7 @@ from mi_ray.models.recipe import Recipe
 from mi_ray.plugins import Plugin
 from mi_ray.plugins.blame import ReturnError, blaming
 from mi_ray.runtime import Runtime
+from mi_ray.runtime.switches import switches_put_back
 from mi_ray.training.other_generators import seeded_with_others
 
 
@@ -47,24 +46,6 @@ class _LoopEncoder(Encoder):
         return super().prepare(images).contiguous()
 
 
-@contextmanager
-def _torch_s_switches_put_back() -> Iterator[None]:
-    """Frameworks flip these for the whole process, where the measures and the next trial would meet them."""
-    switches: list[tuple[Any, Any]] = [
-        (torch.set_num_threads, torch.get_num_threads()),
-        (torch.set_default_dtype, torch.get_default_dtype()),
-        (torch.set_float32_matmul_precision, torch.get_float32_matmul_precision()),
-        (torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled()),
-        (lambda on: setattr(torch.backends.cudnn, "benchmark", on), torch.backends.cudnn.benchmark),
-    ]
-    try:
-        with torch.enable_grad():
-            yield
-    finally:
-        for put_back, value in switches:
-            put_back(value)
-
-
 def run_own_loop(config: EncoderTraining, data: ImageSet, runtime: Runtime) -> Encoder:
     """The network that the function returns, frozen, at `encoder.layer`."""
     assert config.method is not None and isinstance(config.method.name, Plugin)
@@ -72,7 +53,12 @@ def run_own_loop(config: EncoderTraining, data: ImageSet, runtime: Runtime) -> E
     function, arguments = name.load(), copy.deepcopy(config.method.arguments)
     if read_signature(name, function).offered:
         arguments["device"] = runtime.device
-    with blaming(name), _torch_s_switches_put_back(), seeded_with_others(runtime.device, config.seed, "loop"):
+    with (
+        blaming(name),
+        switches_put_back(),
+        torch.enable_grad(),
+        seeded_with_others(runtime.device, config.seed, "loop"),
+    ):
         network = function(TrainingImages(data), config.seed, **arguments)
     if not isinstance(network, nn.Module):
         found = "None" if network is None else f"a {type(network).__name__}"

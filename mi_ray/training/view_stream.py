@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from mi_ray.config.encoder_trial import EncoderTraining
-from mi_ray.data.augment import Augment
-from mi_ray.data.batches import ImageBatches, SameClassPairs
+from mi_ray.data.augment import HOST, Augment
+from mi_ray.data.batches import ImageBatches, SameClassPairs, sent_to
 from mi_ray.data.imageset import ImageSet
 from mi_ray.data.opening import open_images
 from mi_ray.errors import InputError
@@ -63,9 +63,9 @@ class PairStream:
     def batch(self, step: int) -> ViewBatch:
         epoch, within = divmod(step, self.steps_per_epoch)
         if epoch != self._epoch:
-            with seeded(self._anchors.device, self._seed, "order", epoch):
-                shuffle = torch.randperm(len(self._anchors), device=self._anchors.device)
-            self._epoch, self._order = epoch, self._anchors[shuffle]
+            with seeded(HOST, self._seed, "order", epoch):  # the same order on any device
+                shuffle = torch.randperm(len(self._anchors), device=HOST)
+            self._epoch, self._order = epoch, self._anchors[sent_to(self._anchors.device, shuffle)]
         size = self.batch_size
         anchors = self._order[within * size : (within + 1) * size]
         others = anchors.repeat(self._n_views - 1)
@@ -75,7 +75,7 @@ class PairStream:
             self._runs, shown.split([n * size for _, n in self._runs]), strict=True
         ):
             runs.append(augment(self._images[rows]) if self._augments else self._images[rows])
-        labels = None if self._labels is None else self._labels[anchors].to(runs[0].device, non_blocking=True)
+        labels = None if self._labels is None else sent_to(runs[0].device, self._labels[anchors])
         negatives = None
         if (pool := self._negatives) is not None:
             drawn = torch.randint(len(pool), (2 * size - 2,), device=pool.index_device)

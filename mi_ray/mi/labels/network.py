@@ -92,7 +92,7 @@ def _trained(fold: LabelFold) -> LabelNetwork:
             {"params": weights},
             {"params": [network.log_gain], "lr": GAIN_RATE, "weight_decay": 0.0},
         ]
-        optimizer = torch.optim.AdamW(groups, RATE, weight_decay=DECAY, fused=rows.device.type == "cpu")
+        optimizer = torch.optim.AdamW(groups, RATE, weight_decay=DECAY, fused=True)
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: rate_share(step, steps, rise=20))
         # Drawn once, and read at a random offset: drawing it afresh would take a third of each step.
         noise = min(MOST_NOISE, NOISE_SLOPE * math.sqrt(len(inputs) / len(rows))) * torch.randn(
