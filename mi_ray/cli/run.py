@@ -95,6 +95,8 @@ def _command() -> str:
 
 
 def _print_plan(planned: "Run", timing: bool) -> None:
+    from mi_ray.config.gpu_memory import assumption
+
     states = planned.states()
     print_table(
         ["trial", "status", "action", "settings"],
@@ -117,6 +119,9 @@ def _print_plan(planned: "Run", timing: bool) -> None:
     gpus = f"{launch.gpus_per_trial:g} GPU" if launch.gpus_per_trial is not None else None
     gpus = gpus or f"where there are GPUs, a share of a GPU that holds about {need:.1f} GiB"
     print_text(f"Resources for each trial: {launch.cpus_per_trial or 1:g} CPU; {gpus}.")
+    if launch.gpus_per_trial is None:
+        for assumed in dict.fromkeys(filter(None, (assumption(job.config) for job in jobs))):
+            print_text(f"That need assumes {assumed}. If not, set --gpus-per-trial.")
     print_text(f"Results go to {planned.folder.location}")
     if most:
         sys.stdout.flush()  # the list need not wait for the timing

@@ -9,6 +9,7 @@ from mi_ray.config.augment import MAX_VIEWS, AugmentConfig, ViewConfig
 from mi_ray.config.base import AS_TEXT, LISTED, DataFacts, Precision, Section, TrialConfig, one_of
 from mi_ray.config.data import DataConfig, data_keys
 from mi_ray.config.encoder import PIXELS, EncoderConfig
+from mi_ray.config.gpu_memory import CUDA_BYTES, tensor_bytes
 from mi_ray.config.idle_keys import warn_of_idle_keys
 from mi_ray.config.measures import CriticConfig, MeasureConfig
 from mi_ray.config.method import MethodConfig, unused_keys, with_method_defaults
@@ -304,10 +305,4 @@ class EncoderTrial(EncoderTraining):
         return self.train.epochs == 0 and bare_architecture
 
     def gpu_gib(self, facts: Mapping[str, DataFacts]) -> float:
-        # Activations kept for the backward pass, in KiB per input pixel. The small stem keeps 16× more.
-        side, name = facts["data"].side, str(self.encoder.name)
-        per_pixel = 0.5 if name.startswith("small_cnn") else 0.5 if name == "resnet18" else 2.0
-        per_pixel *= 16 if side <= 64 and not name.startswith("small_cnn") else 1
-        pixels = sum(view.count * view.side(side) ** 2 for view in self.view_groups)
-        pixels *= (2 if self.negatives else 1) * self.train.batch_size
-        return 2.0 + (pixels if self.train.epochs else 32 * side**2) * per_pixel / 2**20
+        return (CUDA_BYTES + tensor_bytes(self, facts)) / 2**30

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mi_ray.config.base import DataFacts
 from mi_ray.config.encoder import PIXELS
@@ -182,8 +182,10 @@ def tensor_bytes(config: "EncoderTrial", facts: Mapping[str, DataFacts]) -> floa
     return need + min(sum(sets), (need + CUDA_BYTES) * len(sets) / (4 - len(sets)))
 
 
-def assumption(config: "EncoderTrial") -> str | None:
+def assumption(config: Any) -> str | None:
     """What the need takes for granted, where the settings do not show what will run."""
+    if not hasattr(config, "is_own_loop"):  # another kind of trial
+        return None
     is_named = "name" in config.encoder.model_fields_set
     network = (
         "" if footprint(config, 224).is_known else f"that {config.encoder.name} is as large as a ResNet-50"

@@ -82,7 +82,8 @@ class Planner:
                 compared = job  # with its control, and that with the pixels
                 for baseline in _baselines(config, kinds):
                     if (key := baseline.model_dump_json()) not in controls:
-                        controls[key] = self._job(baseline, point, job.gpu_gib, control_of=job.entry)
+                        need = baseline.gpu_gib(facts)
+                        controls[key] = self._job(baseline, point, need, control_of=job.entry)
                     compared.entry.control_id, compared = controls[key].id, controls[key]
         planned = {job.id for job in jobs.values()}
         return [*jobs.values(), *{job.id: job for job in controls.values() if job.id not in planned}.values()]

@@ -9,6 +9,7 @@ import torch
 
 from mi_ray.errors import InputError
 from mi_ray.runtime.nvidia import torch_has_gpu, unusable_gpu
+from mi_ray.runtime.switches import must_repeat
 
 CUDA_CONTEXT_BYTES = 2**29  # what a process takes on a GPU beyond its tensors
 
@@ -71,7 +72,7 @@ class Runtime:
         return {
             "device": torch.cuda.get_device_name(self.device) if on_gpu else self.device.type,
             "threads": torch.get_num_threads(),
-        }
+        } | ({"deterministic": must_repeat()} if on_gpu else {})
 
 
 def runtime_for(device: str | torch.device | None) -> Runtime:

@@ -18,6 +18,7 @@ from mi_ray.config.base import TrialConfig
 from mi_ray.planning.plan import Job
 from mi_ray.plugins import resolve
 from mi_ray.plugins.plugin import forget_imports
+from mi_ray.runtime.graphs import own_cuda_graphs
 from mi_ray.store.folder import ResultFolder
 from mi_ray.store.records import OUT_OF_MEMORY, Record
 from mi_ray.store.tensorboard import write_events
@@ -65,7 +66,8 @@ def execute(job: Job, context: TrialContext, localise: Callable[[Job], TrialConf
             forget_imports()  # planning has imported them, unseeded
         with seeded_with_others(context.runtime.device, "import"):  # a module may draw random values
             config = localise(job)
-        outcome = trainable(config, context)
+        with own_cuda_graphs():
+            outcome = trainable(config, context)
         vars(record).update(vars(outcome))
         record.to_bytes()
     except (Exception, SystemExit) as error:  # a plug-in may call sys.exit

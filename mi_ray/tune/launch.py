@@ -11,6 +11,7 @@ from typing import Any
 from mi_ray.data.cache.building import cache_root
 from mi_ray.errors import InputError
 from mi_ray.planning.queue import Queue
+from mi_ray.runtime.nvidia import torch_has_gpu, unusable_gpu
 from mi_ray.store.folder import ResultFolder
 from mi_ray.tune.progress import Progress
 from mi_ray.tune.shipping import Localiser
@@ -78,7 +79,7 @@ def _run_here(queue: Queue, folder: ResultFolder, progress: Progress, launch: La
 
     if queue.early_stopping():
         progress.say("Without Ray, no trial is stopped early.")
-    if launch.gpus_per_trial and not torch.cuda.is_available():
+    if launch.gpus_per_trial and not torch_has_gpu():
         raise InputError("--gpus-per-trial asks for a GPU, but torch finds none. Leave it out.")
     runtime, threads = Runtime.detect("cpu" if launch.gpus_per_trial == 0 else None), torch.get_num_threads()
     keep_freed_memory()
@@ -97,6 +98,8 @@ def _run_here(queue: Queue, folder: ResultFolder, progress: Progress, launch: La
 
 def run_queue(queue: Queue, folder: ResultFolder, progress: Progress, launch: Launch) -> None:
     progress.total, progress.may_grow = queue.total, queue.grows
+    if launch.address in (None, "local") and launch.gpus_per_trial != 0 and (problem := unusable_gpu()):
+        progress.say(f"Warning: {problem} Trials run on the CPU.")
     if not launch.ray:
         with stopping_on_signals(), progress:
             _run_here(queue, folder, progress, launch)

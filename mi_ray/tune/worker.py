@@ -8,6 +8,7 @@ import ray
 from ray import tune
 
 from mi_ray.planning.plan import Job
+from mi_ray.runtime.nvidia import torch_has_gpu, unusable_gpu
 from mi_ray.store.storage import Storage
 from mi_ray.tune.resources import Request
 from mi_ray.tune.shipping import Localiser
@@ -46,7 +47,7 @@ def run_trial(
 
     keep_freed_memory()
     torch.set_num_threads(max(1, int(request.cpus)))
-    on_card = bool(ray.get_gpu_ids()) and torch.cuda.is_available()
+    on_card = bool(ray.get_gpu_ids()) and torch_has_gpu()
     runtime = (
         Runtime(torch.device("cuda", 0), min(request.gpus, 1)) if on_card else Runtime(torch.device("cpu"))
     )
@@ -84,7 +85,9 @@ def run_trial(
     )
     context.on_curve = on_curve if curves else None
     if request.gpus and not on_card:
-        context.warn("Ray gave this trial a GPU, but torch finds none, so it ran on the CPU.")
+        context.warn(
+            f"Ray gave this trial a GPU, but torch finds none, so it ran on the CPU. {unusable_gpu() or ''}".strip()
+        )
     try:
         record = execute(job, context, localise)
         curve = dict(record.curves.get("train", {}) if curves else {})
