@@ -76,6 +76,7 @@ class LabelFold:
     targets: dict[str, Target]
     groups: dict[str, np.ndarray] | None = None
     seed: int = 0
+    items: dict[str, np.ndarray] | None = None  # the caller's numbers for the rows
     _shared: dict[Any, Any] = field(default_factory=dict, init=False)
 
     def shared(self, compute: Callable[..., Any], *arguments: Any) -> Any:
@@ -113,7 +114,8 @@ class LabelFold:
             return splits | {name: joined[chosen] for name, chosen in parts.items()}
 
         targets = {task: replace(target, codes=divide(target.codes)) for task, target in self.targets.items()}
-        return LabelFold(divide(self.rows), targets, self.groups and divide(self.groups), self.seed)
+        groups, items = (codes and divide(codes) for codes in (self.groups, self.items))
+        return LabelFold(divide(self.rows), targets, groups, self.seed, items)
 
 
 def _likeness_in_groups(fold: LabelFold, task: str) -> float:

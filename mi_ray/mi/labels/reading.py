@@ -36,6 +36,7 @@ class ClassChances:
     weights: dict[str, float]  # of each reader; empty if none beat a constant
     details: dict[str, Any]
     likeness: float = 1.0  # of the labels within a group
+    items: tuple[np.ndarray, ...] = ()  # each fold's rows, if `LabelFold.items` numbers them
 
     @property
     def cross_fitted(self) -> bool:
@@ -189,4 +190,5 @@ class LabelReading:
             weights,
             details,
             self.fold.likeness(task),
+            tuple(fold.items["test"][test] for fold, test in tests.items() if fold.items),
         )

@@ -1,0 +1,1 @@
+"""I(x; y | z): what x and y share beyond a third variable."""
