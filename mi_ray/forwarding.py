@@ -92,6 +92,7 @@ NAMES = {
     "training.losses:VICReg": "training.losses:VICRegObjective",
     "training.losses:cosine_logits": "methods.simclr:cosine_logits",
     "training.optimizers:warm_cosine": "training.schedule:warm_cosine",
+    "tables.stored:workbook_rows": "tables.workbook:workbook_rows",
     "tables.margins:without_margins": "tables.non_data_rows:data_rows",
     "training.shelf:EncoderShelf": "training.stored_encoders:EncoderStore",
     "tune.resources:ASSUMED_CARD_GIB": "tune.resources:ASSUMED_GPU_GIB",

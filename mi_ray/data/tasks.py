@@ -162,12 +162,21 @@ def _from_column(
 
     counts = np.bincount(codes[codes >= 0], minlength=len(values))
     values, notes = _without_marks(np.where(np.isfinite(values), values, np.nan), counts, name)
+    spelled = [_spelling(text) for text in texts]
+    if kind == "auto" and column.dtype.kind == "O":
+        # Labels such as 1.1 and 1.10, however many there are.
+        rows = codes[codes >= 0]
+        kind = "class" if text_cells.twin_labels([spelled[row] for row in rows], values[rows]) else kind
     if kind == "auto" and classes is None:
         kind, doubt = _kind_of_numbers(values, counts, name)
         notes += doubt
     if kind == "measurement":
         return Labels(np.append(values, np.nan)[codes], [], notes)
-    names = [None if np.isnan(value) else _spelling(text) for text, value in zip(texts, values, strict=True)]
+    names = [None if np.isnan(value) else text for text, value in zip(spelled, values, strict=True)]
+    if twice := sorted(
+        {*texts} & {short for short, text in zip(spelled, texts, strict=True) if short != text}
+    ):
+        notes += (f"In {name!r}, {twice[0]} and {twice[0]}.0 were read as one class.",)
     if classes is not None:
         names = _named(values, classes, name)
     found = from_names([*names, None], classes or ())

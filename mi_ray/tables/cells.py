@@ -1,7 +1,9 @@
 """Turns a column of text cells into numbers, however people write them."""
 
 import logging
+import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -17,7 +19,7 @@ MISSING = frozenset(
 )
 _PLAIN_SIGNS = str.maketrans(
     {"−": "-", "–": "-", "‐": "-", "‑": "-", "’": "'", "\xa0": " ", "\u202f": " ", "\u2009": " "}
-    | {chr(ord(mark) + 0xFEE0): mark for mark in "0123456789.,+-%"}  # full-width forms
+    | {chr(ord(mark) + 0xFEE0): mark for mark in "0123456789.,+-%()"}  # full-width forms
 )
 _GROUPED = r"[1-9]\d{0,2}(?:(?P<group>[,.' ])\d{3})(?:(?P=group)\d{3})*"
 _NUMBER = re.compile(
@@ -25,6 +27,7 @@ _NUMBER = re.compile(
     r"(?P<power>[eE][+-]?\d+)? ?(?P<percent>%?)(?: ?(?:±|\+/-) ?[\d.,]+ ?%?)?",
     re.ASCII,
 )
+_BRACKETED = re.compile(r"\( ?([^()]*?) ?\)( ?%?)")  # an accountant's minus
 _INFINITY = re.compile(r"[+-]?(inf|infinity|∞)", re.IGNORECASE)
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")  # 1,234: about one, or about a thousand
 _INTEGER = re.compile(r"[+-]?\d+", re.ASCII)
@@ -32,7 +35,10 @@ _CODE = re.compile(r"0\d+")  # "007" names something; as a number it would merge
 
 
 def _match(cell: str) -> re.Match[str] | None:
-    match = _NUMBER.fullmatch(cell if cell.isascii() else cell.translate(_PLAIN_SIGNS))
+    cell = cell if cell.isascii() else cell.translate(_PLAIN_SIGNS)
+    if cell[:1] == "(" and (bracketed := _BRACKETED.fullmatch(cell)):
+        cell = f"-{bracketed[1]}{bracketed[2]}"
+    match = _NUMBER.fullmatch(cell)
     return None if match is None or (match["mark"] and match["mark"] == match["group"]) else match
 
 
@@ -42,6 +48,10 @@ def is_missing(cell: str) -> bool:
 
 def is_number(cell: str) -> bool:
     return bool(_match(cell) or _INFINITY.fullmatch(cell.replace("−", "-")))
+
+
+def is_bracketed(cell: str) -> bool:
+    return cell.startswith(("(", "（")) and is_number(cell)
 
 
 def is_numeric(cells: Iterable[str]) -> bool:
@@ -77,9 +87,39 @@ def parse_column(cells: Sequence[str], where: str, table_marks: set[str], delimi
             return as_text(cells)
         if len(present) == len(cells):
             return pd.Series([int(cell) for cell in cells], dtype="int64")
-    if not is_numeric(present):
+    if not is_numeric(present) or _brackets_are_no_signs(present):
         return as_text(cells)
-    return pd.Series(parse_numbers(cells, where, table_marks, delimiter))
+    values = parse_numbers(cells, where, table_marks, delimiter)
+    if twins := twin_labels(cells, values):
+        logger.warning(
+            f"{where} has both {twins[0]!r} and {twins[1]!r}, and is kept as text. If they mean the same, "
+            "write them one way."
+        )
+        return as_text(["" if is_missing(cell) else cell for cell in cells])
+    if all(map(is_bracketed, present)):
+        logger.warning(
+            f"{where}: {present[0]} and the rest were read as negative. If not, remove the brackets."
+        )
+    return pd.Series(values)
+
+
+def _brackets_are_no_signs(present: list[str]) -> bool:
+    """Beside minus signs they mean something else; and (1), (2), (3) number the rows."""
+    bracketed = list(filter(is_bracketed, present))
+    is_numbering = len(bracketed) == len(present) and all(cell[1:-1].isdigit() for cell in bracketed)
+    return bool(bracketed) and (is_numbering or any(cell[0] in "-−–" for cell in present))
+
+
+def twin_labels(cells: Sequence[str], values: np.ndarray) -> tuple[str, str] | None:
+    """Two labels that are one number, as 1.1 and 1.10 are. Labels repeat; a measurement's cells mostly do not."""
+    counts, first = Counter(cells), dict[float, str]()
+    for cell, value in dict(zip(cells, values.tolist(), strict=True)).items():
+        if not value or math.isnan(value) or re.search("[%±/]|inf", cell):
+            continue
+        twin = first.setdefault(value, cell)
+        if twin != cell and (len(counts) <= len(cells) / 2 or min(counts[twin], counts[cell]) > 1):
+            return twin, cell
+    return None
 
 
 def as_text(cells: Sequence[str]) -> pd.Series:
@@ -94,19 +134,35 @@ def parse_numbers(cells: Sequence[str], where: str, table_marks: set[str], delim
     values = np.full(len(cells), np.nan)
     for row, (cell, match) in enumerate(zip(cells, matches, strict=True)):
         if match:
-            whole = match["whole"].replace(match["group"] or " ", "")
-            point = "" if match["mark"] != decimal and _reads_either_way(match) else "."
-            values[row] = float(f"{match['sign']}{whole}{point}{match['part'] or ''}{match['power'] or ''}")
+            values[row] = float(_plainly(match, decimal))
         elif not is_missing(cell):
             values[row] = -np.inf if cell[0] in "-−" else np.inf
     percent = np.array([bool(match and "%" in match.group()) for match in matches])
-    bare = values[~percent & np.isfinite(values)]
-    if percent.any() and bare.any() and np.abs(bare).max() <= 1:
+    bare = np.abs(values[~percent & np.isfinite(values)])
+    fractions = bare[(bare > 0) & (bare <= 1)]
+    # Either no plain cell is above 1, or those that are not lie far below all the other cells.
+    if (
+        percent.any()
+        and len(fractions)
+        and (bare.max() <= 1 or (np.abs(values) <= 10).sum() == (bare <= 1).sum())
+    ):
         raise InputError(
             f"{where} mixes percentages ({cells[int(percent.argmax())]}) with what may be fractions "
-            f"({bare[bare != 0][0]:g}). Write the whole column one way."
+            f"({fractions[0]:g}). Write the whole column one way."
         )
     return values
+
+
+def _plainly(match: re.Match[str], decimal: str) -> str:
+    whole = match["whole"].replace(match["group"] or " ", "")
+    point = "" if not match["mark"] or (match["mark"] != decimal and _reads_either_way(match)) else "."
+    return f"{match['sign']}{whole}{point}{match['part'] or ''}{match['power'] or ''}"
+
+
+def readings(cells: Sequence[str]) -> list[str]:
+    """Each number as Python writes it, with the digits that were shown; "" for any other cell. Never refuses."""
+    decimal = min(decimal_marks(cells[:100]), default=".")
+    return [_plainly(match, decimal) if match else "" for match in map(_match, cells)]
 
 
 def _decimal_mark(

@@ -3,21 +3,23 @@
 import logging
 import re
 from collections import Counter
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 from mi_ray.errors import InputError
 from mi_ray.tables.cells import is_missing, is_number, is_numeric
 from mi_ray.tables.delimited import Row
+from mi_ray.tables.non_data_rows import UNIT
 
 logger = logging.getLogger("mi_ray")
 
-_SAMPLE = 50
+_SAMPLE, _MOST_HEADER_ROWS = 50, 10
 _LABEL_NAME = re.compile(r".*(label|class|target|category|name)(s|es)?|y|x", re.IGNORECASE)
 
 
 def split_header(rows: list[Row], path: Path, expect_header: bool) -> tuple[list[str] | None, list[Row]]:
     """The column names, or None if there are none, and the rows below them."""
-    rows = _without_titles(rows)
+    rows = _without_titles(_with_one_header(rows))
     if not rows:
         raise InputError(f"{path} holds no table. It needs a line of column names, then one line a row.")
     first, body = rows[0].cells, rows[1:]
@@ -33,6 +35,47 @@ def split_header(rows: list[Row], path: Path, expect_header: bool) -> tuple[list
 
 def _filled(cells: list[str]) -> int:
     return sum(map(bool, cells))
+
+
+def _with_one_header(rows: list[Row]) -> list[Row]:
+    """Joins a header of several rows. A name takes its group's only if it needs it: `CIFAR top-1`."""
+    end = start = 0
+    for index in range(1, min(_MOST_HEADER_ROWS, len(rows) - 1)):
+        below = [row.cells for row in rows[index + 1 : index + _SAMPLE]]
+        if _names_groups(rows[index - 1].cells, rows[index].cells, below):
+            start, end = start if end == index - 1 else index - 1, index
+        elif end or _filled(rows[index - 1].cells) >= max(2, _filled(rows[index].cells)):
+            break
+    if not end:
+        return rows
+    names = rows[end].cells
+    for upper in reversed(rows[start:end]):
+        groups, counts = accumulate(upper.cells, lambda left, cell: cell or left), Counter(names)
+        names = [
+            f"{group} {name}"
+            if name and name != group and (counts[name] > 1 or is_number(name))
+            else name or own
+            for name, own, group in zip(names, upper.cells, groups, strict=True)
+        ]
+    return [Row(rows[end].line, names), *rows[end + 1 :]]
+
+
+def _names_groups(upper: list[str], lower: list[str], below: list[list[str]]) -> bool:
+    if len(upper) != len(lower) or _filled(upper) < 2 or any(map(is_number, upper)) or upper == lower:
+        return False
+    if not any(is_number(cell) for row in below[:3] for cell in row):
+        return False
+    is_merged_across = any(left == cell != "" for left, cell in pairwise(upper))
+    if is_merged_across and any(top == cell != "" for top, cell in zip(upper, lower, strict=True)):
+        return True
+    if any(map(is_number, lower)):
+        return False
+    named = [
+        at
+        for at, name in enumerate(lower)
+        if not (is_missing(name) or UNIT.fullmatch(name)) and is_numeric(row[at] for row in below if row[at:])
+    ]
+    return len(named) > 1 and (is_merged_across or not all(upper[at] for at in named))
 
 
 def _without_titles(rows: list[Row]) -> list[Row]:

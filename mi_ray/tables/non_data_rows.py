@@ -1,24 +1,28 @@
-"""Leaves out the rows at a table's edges that are not data: units, totals and footnotes."""
+"""Leaves out the rows that are not data: units, footnotes, spreads and totals."""
 
 import logging
 import re
-import statistics
+from itertools import pairwise
 from pathlib import Path
 
-from mi_ray.tables.cells import is_missing, is_number, is_numeric
+from mi_ray.tables.cells import is_bracketed, is_missing, is_number, is_numeric
 from mi_ray.tables.delimited import Row
+from mi_ray.tables.summary_rows import without_summaries
 
 logger = logging.getLogger("mi_ray")
 
 _SAMPLE = 50
-_UNIT = re.compile(r"[(\[].*[)\]]|%|[↑↓]|bits?|nats?|m?s")
+UNIT = re.compile(r"[(\[].*[)\]]|%|[↑↓]|bits?|nats?|m?s")
+# For programs that import it: `summary_words` has taken its place.
 SUMMARY_LABEL = re.compile(
     r"(grand )?(totals?|sum|mean|average|avg|median|overall|std|stdev|sd|min|max)\.?:?", re.IGNORECASE
 )
 
 
 def data_rows(body: list[Row], path: Path) -> list[Row]:
-    return _without_totals(_without_footnotes(_without_units(body, path), path), path)
+    for step in (_without_units, _without_footnotes, _without_spreads, without_summaries):
+        body = step(body, path)
+    return body
 
 
 def _column(rows: list[Row], index: int) -> list[str]:
@@ -30,7 +34,7 @@ def _without_units(body: list[Row], path: Path) -> list[Row]:
         return body
     cells = enumerate(body[0].cells)
     above_numbers = [cell for index, cell in cells if is_numeric(_column(body[1:_SAMPLE], index))]
-    if not any(map(_UNIT.fullmatch, above_numbers)):
+    if not any(map(UNIT.fullmatch, above_numbers)):
         return body
     logger.warning(f"{path}: line {body[0].line} was left out as a row of units.")
     return body[1:]
@@ -55,46 +59,17 @@ def _without_footnotes(body: list[Row], path: Path) -> list[Row]:
     return body
 
 
-def _without_totals(body: list[Row], path: Path) -> list[Row]:
-    """A last row called "mean" may be a kind of pooling, so its numbers must prove it a summary."""
+def _without_spreads(body: list[Row], path: Path) -> list[Row]:
+    """Papers print standard errors in brackets, on a line without a name below each model's."""
 
-    def label(row: Row) -> str:
-        return next(filter(None, row.cells))
+    def is_spread(row: Row, above: Row) -> bool:
+        is_named = any(cell and not is_number(cell) and not is_missing(cell) for cell in above.cells)
+        return is_named and all(is_bracketed(cell) for cell in row.cells if cell)
 
-    end = len(body)
-    while (
-        end > 2 and SUMMARY_LABEL.fullmatch(label(body[end - 1])) and any(map(is_number, body[end - 1].cells))
-    ):
-        end -= 1
-    for index in range(end, len(body)):
-        if _sums_up(body[index], body[:index]):
-            logger.warning(
-                f"{path}: the rows from line {body[index].line} ({label(body[index])}) on sum up the "
-                "others, and were left out."
-            )
-            return body[:index]
-    if len(body) - end in (1, 2) and not any(SUMMARY_LABEL.fullmatch(label(row)) for row in body[:end]):
+    lines = [row.line for above, row in pairwise(body) if not row.cells[0] and is_spread(row, above)]
+    if lines:
         logger.warning(
-            f"{path}: line {body[-1].line} ({label(body[-1])}) is kept as data. Delete it if it is not."
+            f"{path}: {len(lines)} row(s) of numbers in brackets, from line {lines[0]}, were left out as spreads."
         )
-    return body
-
-
-def _sums_up(row: Row, above: list[Row]) -> bool:
-    """Whether most of its numbers are the sum, mean or median of their column, to the digits shown."""
-    agrees = []
-    for index, cell in enumerate(row.cells):
-        values = [value for text in _column(above, index) if (value := _roughly(text)) is not None]
-        if (shown := _roughly(cell)) is not None and len(set(values)) > 1:
-            decimals = re.search(r"[.,](\d+)", cell)
-            slack = 0.51 * 10.0 ** -len(decimals[1] if decimals else "") + 1e-9 * abs(shown)
-            summaries = (sum(values), sum(values) / len(values), statistics.median(values))
-            agrees.append(any(abs(shown - summary) <= slack for summary in summaries))
-    return sum(agrees) > len(agrees) / 2
-
-
-def _roughly(cell: str) -> float | None:
-    try:
-        return float(cell.rstrip("% ").replace(",", ".").replace("−", "-")) if is_number(cell) else None
-    except ValueError:
-        return None
+    left_out = set(lines)
+    return [row for row in body if row.line not in left_out]

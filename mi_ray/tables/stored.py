@@ -1,50 +1,15 @@
-"""Reads the tables that are not text: workbooks and Parquet."""
+"""Reads Parquet, and tidies other tables whose columns come with types."""
 
-import logging
-import re
-import warnings
 from pathlib import Path
 
 import pandas as pd
 
-from mi_ray.errors import InputError, unknown
+from mi_ray.errors import InputError
 from mi_ray.tables import cells
 from mi_ray.tables.delimited import Row, trimmed
+from mi_ray.tables.summary_rows import without_summaries
 
-logger = logging.getLogger("mi_ray")
-
-
-def workbook_rows(path: Path, sheet: str | None) -> list[Row]:
-    import openpyxl
-
-    try:
-        with warnings.catch_warnings(action="ignore"), path.open("rb") as file:  # styles it cannot keep
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            sheets = {}
-            for page in book.worksheets:
-                page.reset_dimensions()  # some writers record a wrong size
-                values = enumerate(page.iter_rows(values_only=True), start=1)
-                rows = [Row(line, [_cell_text(cell) for cell in row]) for line, row in values]
-                sheets[page.title] = [row for row in rows if any(row.cells)]
-    except Exception as error:  # zip, XML and openpyxl each have errors of their own
-        raise InputError(f"{path} is not a readable workbook ({error}). Save it again, or as CSV.") from None
-    if sheet is None:
-        filled = [name for name, rows in sheets.items() if rows] or list(sheets)
-        sheet = max(filled, key=lambda name: len(sheets[name]) > 2)  # passes over a cover sheet
-        if len(filled) > 1:
-            logger.warning(
-                f"{path} has sheets {', '.join(filled)}; read {sheet!r}. Choose with {path}:SHEET."
-            )
-    if sheet not in sheets:
-        raise unknown(f"sheet of {path}", sheet, sheets)
-    width = max((len(row.cells) for row in sheets[sheet]), default=0)
-    return [Row(row.line, row.cells + [""] * (width - len(row.cells))) for row in sheets[sheet]]
-
-
-def _cell_text(value: object) -> str:
-    if isinstance(value, float) and not value.is_integer():
-        return f"{value:.17e}" if re.fullmatch(r"-?\d+\.\d{3}", repr(value)) else repr(value)  # not 1234
-    return "" if value is None else trimmed(str(value))
+_GLIMPSED_COLUMNS, _MOST_SUMMED_ROWS = 24, 10_000
 
 
 def read_parquet(path: Path, as_text: bool) -> pd.DataFrame:
@@ -52,7 +17,19 @@ def read_parquet(path: Path, as_text: bool) -> pd.DataFrame:
         frame = pd.read_parquet(path)
     except Exception as error:  # pyarrow has many
         raise InputError(f"{path} is not a readable Parquet file ({error}). Save it again.") from None
-    return tidy_frame(frame, path, as_text)
+    return without_summary_rows(tidy_frame(frame, path, as_text), path)
+
+
+def without_summary_rows(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Only in a table that is small enough for someone to have read its totals."""
+    if len(frame) > _MOST_SUMMED_ROWS:
+        return frame
+    glimpse = frame.iloc[:, :_GLIMPSED_COLUMNS].astype(object)
+    texts = glimpse.where(glimpse.notna() & glimpse.map(pd.api.types.is_scalar), "").map(str)
+    kept = without_summaries([Row(*row) for row in enumerate(texts.to_numpy().tolist(), start=1)], path)
+    return (
+        frame.iloc[[row.line - 1 for row in kept]].reset_index(drop=True) if len(kept) < len(frame) else frame
+    )
 
 
 def tidy_frame(frame: pd.DataFrame, path: Path, as_text: bool) -> pd.DataFrame:

@@ -16,7 +16,8 @@ from mi_ray.tables import cells, layout
 from mi_ray.tables.bulk import read_plain_body
 from mi_ray.tables.delimited import Row, decode, find_delimiter, split_rows, trimmed
 from mi_ray.tables.non_data_rows import data_rows
-from mi_ray.tables.stored import read_parquet, workbook_rows
+from mi_ray.tables.stored import read_parquet
+from mi_ray.tables.workbook import workbook_rows
 from mi_ray.text import for_spreadsheet
 
 logger = logging.getLogger("mi_ray")

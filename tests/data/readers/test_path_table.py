@@ -66,7 +66,7 @@ def test_a_split_column_and_columns_that_are_no_classes(opened):
     data = opened(table(header, lambda i: f"{i},{i // 2}.5,x,{('1', '2', '1.0')[i % 3]},{splits[i]}"))
     assert data.classes == {"label": ["1", "2"]}
     assert [sorted(data.splits[name]) for name in ("val", "test")] == [[16, 17, 18, 19], [20, 21, 22, 23]]
-    assert len(data.notes) == 3
+    assert len(data.notes) == 4 and "1 and 1.0 were read as one class" in data.notes[-1]
 
 
 def test_the_column_called_label_is_the_main_task(opened):
