@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from mi_ray.analysis.stats.columns import mixed_versions
-from mi_ray.analysis.study import Study
+from mi_ray.analysis.study import Study, with_its_folder
 from mi_ray.errors import InputError
 from mi_ray.store.folder import MANIFEST, ResultFolder, TrialState
 from mi_ray.tables.table import column_key, read_table
@@ -143,7 +143,8 @@ def _table(source: pd.DataFrame | str | os.PathLike[str]) -> pd.DataFrame:
         return source.reset_index([name for name in source.index.names if name and name not in source])
     if Path(source).is_dir() and not Path(source, "results.csv").is_file():
         raise InputError(f"{source} is not a result folder: it has no {MANIFEST}. Give a run's --out.")
-    return read_table(Path(source, "results.csv") if Path(source).is_dir() else Path(source))
+    file = Path(source, "results.csv") if Path(source).is_dir() else Path(source)
+    return with_its_folder(read_table(file), file)
 
 
 def merged_table(sources: Sequence[Any]) -> tuple[pd.DataFrame, list[str]]:

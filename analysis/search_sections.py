@@ -83,15 +83,16 @@ def search_result(encoders: Encoders) -> tuple[list[str], list[PageSection]]:
         ], sections
     rows = encoders.rows[encoders.rows["trial_id"] == best.trial_id]
     row = (rows[rows["task"] == search["task"]] if search["task"] else rows).iloc[0]
+    column = f"custom_{metric}" if f"val_custom_{metric}" in row and f"val_{metric}" not in row else metric
     low, high = row.get(qualifier(metric, "low")), row.get(qualifier(metric, "high"))
     interval = f" (95% interval {low:.3f} to {high:.3f})" if low is not None else ""
-    tested = f"val_{metric}" in row
+    tested = f"val_{column}" in row
     answer = (
         f"Of {len(history)} trials, the winner is {row['name']} (trial {best.trial_id}), with a "
         f"{title(metric)} of {validation_value(best, metric, search['task']):.3f}"
         + (
             f" on validation images. On the test images, which played no part in the choice, "
-            f"it is {row[metric]:.3f}{interval}."
+            f"it is {row[column]:.3f}{interval}."
             if tested
             else "."
         )

@@ -1,17 +1,22 @@
 """A result folder, read into tables."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from mi_ray.analysis.stats.sequential import Looks
-from mi_ray.store.folder import ResultFolder, TrialState
+from mi_ray.config.column_names import free_name, is_built_in
+from mi_ray.store.folder import MANIFEST, ResultFolder, TrialState
 from mi_ray.store.manifest import BASE_ARM, Entry, Manifest
 from mi_ray.store.records import Record
 
 LEADING = ("trial_id", "status", "task", "setting", "arm", "control", "control_id", "seed")
+OWN_COLUMNS = {*LEADING, "seconds", "error"} - {"task"}
+logger = logging.getLogger("mi_ray")
 
 
 def _cell(value: Any) -> Any:
@@ -29,6 +34,47 @@ def _identity(entry: Entry) -> dict[str, Any]:
     return columns | {"control_id": entry.control_id} | settings | fingerprints
 
 
+def _apart(named: dict[str, Any], record: Record | None) -> dict[str, Any]:
+    """A metric that is called as one of the table's own columns, such as `error`, becomes `custom_error`."""
+    custom = record.info.get("measures", {}) if record else {}
+    taken = OWN_COLUMNS | (record.config.keys() & custom.keys() if record and custom else set())
+    renamed = {}
+    for name in taken & named.keys():
+        renamed[name] = free_name(name, {name, *named})
+        renamed[f"val_{name}"] = f"val_{renamed[name]}"
+    return {renamed.get(name, name): value for name, value in named.items()} if renamed else named
+
+
+def _custom_metrics(record: Record) -> dict[str, Any]:
+    """Their descriptions, by column. An older record has none, and they are what no built-in measure gives."""
+    if "measures" in record.info or not record.config.get("measure.custom"):
+        return record.info.get("measures", {})
+    return {
+        name: {}
+        for row in record.rows[:1]
+        for name in row
+        if not (is_built_in(name) or name.startswith("val_"))
+    }
+
+
+def with_its_folder(table: pd.DataFrame, file: Path) -> pd.DataFrame:
+    """A results.csv that is named as a file is read as it is, but the trials beside it may know better."""
+    if (
+        file.name == "results.csv"
+        and (file.parent / MANIFEST).is_file()
+        and {"trial_id", "status"} <= {*table}
+    ):
+        stored = Study.read(ResultFolder(file.parent)).table
+        table.attrs |= {key: stored.attrs[key] for key in stored.attrs.keys() & {"measures"}}
+        done = [int((each["status"] == "done").sum()) for each in (table, stored)]
+        if done[0] != done[1]:
+            logger.warning(
+                f"{file} has {done[0]} finished row(s), and its stored trials have {done[1]}. To use those, give "
+                "the folder."
+            )
+    return table
+
+
 def tidy_table(states: list[TrialState]) -> pd.DataFrame:
     """One line for each row of each finished trial, and one for each other trial."""
     lines, settings, measures = [], dict[str, Any](), dict[str, Any]()
@@ -41,19 +87,16 @@ def tidy_table(states: list[TrialState]) -> pd.DataFrame:
             "error": record and record.error,
         }
         for row in (record.rows if record else None) or [{}]:
+            row = _apart(row, record)
             measures |= row
             lines.append(identity | row | ending)
     leading = [name for name in LEADING if name != "task" or "task" in measures or not measures]
     table = pd.DataFrame(
         lines, columns=list(dict.fromkeys([*leading, *settings, *measures, "seconds", "error"]))
     )
-    if custom := {
-        column: described
-        for state in states
-        if state.record
-        for column, described in state.record.info.get("measures", {}).items()
-    }:
-        table.attrs["measures"] = custom
+    for record in (state.record for state in states if state.record):
+        if own := _apart(_custom_metrics(record), record):
+            table.attrs.setdefault("measures", {}).update(own)
     return table
 
 
@@ -107,7 +150,7 @@ class Study:
         having = [s for s in self.states if s.record and s.status == "done" and name in s.record.curves]
         lines = []
         for state in having[:most]:
-            entry, curve = state.entry, self.records[state.entry.id].curves[name]
+            entry, curve = state.entry, _apart(self.records[state.entry.id].curves[name], state.record)
             place = {"trial_id": entry.id, "setting": entry.setting, "seed": entry.config.get("seed", 0)}
             place |= {"arm": entry.arm, "control": entry.control}
             place |= {key: entry.axes.get(key, _cell(entry.config.get(key))) for key in self.axes}

@@ -9,9 +9,10 @@ import pandas as pd
 
 from mi_ray.analysis.ablation import roles
 from mi_ray.analysis.stats import columns
+from mi_ray.analysis.study import OWN_COLUMNS
 from mi_ray.errors import InputError, unknown
 from mi_ray.tables.identifiers import name_words
-from mi_ray.tables.non_data_rows import SUMMARY_LABEL
+from mi_ray.tables.summary_words import mentions_summary
 from mi_ray.tables.table import column_key, find_column
 
 Cell = tuple[str, ...]  # one value for each key
@@ -99,7 +100,9 @@ def _without_added_controls(frame: pd.DataFrame) -> pd.DataFrame:
 def _without_summaries(frame: pd.DataFrame, seed: str, metric: str) -> tuple[pd.DataFrame, list[str]]:
     """Neither a spreadsheet's rows of means is a run, nor a line of units or a footer."""
     has_number = pd.to_numeric(frame[seed], errors="coerce").notna()
-    labels = [each for each in frame[seed][~has_number].unique() if SUMMARY_LABEL.match(str(each))]
+    labels = [
+        each for each in frame[seed][~has_number].unique() if mentions_summary(str(each).replace("_", " "))
+    ]
     labels = labels if has_number.any() else []
     warning = f"The rows whose {seed} is {' or '.join(map(repr, labels))} sum up others, and were left out."
     is_run = ~frame[seed].isin(labels)
@@ -139,6 +142,11 @@ def read_runs(
     seed, is_sweep = roles.seed_column(frame, seed), roles.is_sweep_table(frame)
     frame, task, notes = (frame, None, []) if "task" in by else _of_one_task(frame, task)
     frame = _without_added_controls(frame) if is_sweep and "control" not in by else frame
+    if is_sweep and metric in OWN_COLUMNS and f"custom_{metric}" in frame:
+        metric = f"custom_{metric}"
+    frame, filled = columns.filled_down(
+        frame, by or frame.iloc[:, :1].select_dtypes(exclude="number").columns
+    )
     metric = find_column(frame, metric) if metric else roles.metric_column(frame, [*by, seed])
     if len({*by, metric, seed}) < len(by) + 2:
         raise InputError("--by, --metric and --seed must each name a column of their own.")
@@ -163,7 +171,7 @@ def read_runs(
     compared = by or (keys if is_sweep else roles.compared_keys(keys))
     runs = RunTable(metric, keys, compared, {}, seed is not None, task=task, notes=notes)
     _fill(runs, frame, seed, _states(frame, by))
-    runs.warnings = warnings + _two_spellings(runs)
+    runs.warnings = filled + warnings + _two_spellings(runs)
     return runs
 
 

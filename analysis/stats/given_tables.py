@@ -11,7 +11,7 @@ from mi_ray.analysis.stats import columns
 from mi_ray.analysis.stats.ranking import Ranking, rank_metrics
 from mi_ray.analysis.stats.summary import summarize
 from mi_ray.analysis.stats.variation import explained_variation
-from mi_ray.analysis.study import Study
+from mi_ray.analysis.study import Study, with_its_folder
 from mi_ray.errors import InputError
 from mi_ray.store.folder import MANIFEST, ResultFolder
 from mi_ray.tables.table import column_key, find_column, read_table
@@ -36,17 +36,17 @@ class RankedTable:
 
 
 def table_file(source: str) -> Path:
-    path = Path(source)
-    if path.is_dir() and not (path / "results.csv").is_file():
-        raise InputError(f"{source} holds no results.csv. Give a sweep's result folder, or a table's file.")
-    return path / "results.csv" if path.is_dir() else path
+    return Path(source, "results.csv") if Path(source).is_dir() else Path(source)
 
 
 def read_results(source: str) -> pd.DataFrame:
     """A table, or a result folder's stored trials, which may be newer than its results.csv."""
-    if Path(source, MANIFEST).is_file():
+    if "://" in source or Path(source, MANIFEST).expanduser().is_file():
         return Study.read(ResultFolder(source)).table
-    return read_table(table_file(source))
+    file = table_file(source)
+    if Path(source).is_dir() and not file.is_file():
+        raise InputError(f"{source} holds no results.csv. Give a sweep's result folder, or a table's file.")
+    return with_its_folder(read_table(file), file)
 
 
 def analyse(
@@ -60,7 +60,7 @@ def analyse(
     minimize: bool = False,
 ) -> list[RankedTable]:
     """A section for each table and task, and a last one that sums up several tables."""
-    files = [Path(source, "results.csv") if Path(source).is_dir() else Path(source) for source in sources]
+    files = list(map(table_file, sources))
     if len({file.resolve() for file in files}) < len(files):
         raise InputError("The same table is given twice, and would count twice. Give each once.")
     sections, frames = [], [read_results(source) for source in sources]
@@ -71,8 +71,9 @@ def analyse(
             found = find_column(frame, target)
             _check(frame, source, [found, *axes, *(name for name in (by, cluster) if name)])
             for task, rows in _tasks(frame, by):
-                chosen = metrics or _metrics_besides(rows, [*axes, cluster, by])
-                ranking = rank_metrics(rows, found, chosen, cluster, by=by, minimize=minimize)
+                ranking = rank_metrics(
+                    rows, found, metrics or None, cluster, by=by, minimize=minimize, besides=axes
+                )
                 if ranking.table.empty:
                     raise InputError(f"There is no numeric column to correlate with {found!r}. Add one.")
                 swept = axes or (columns.swept_columns(rows) if columns.is_results(frame) else [])
@@ -97,8 +98,9 @@ def _check(frame: pd.DataFrame, source: str, used: list[str]) -> None:
         if columns.trained_trials(frame).empty:
             raise InputError("No trained trial has finished. See `mi-ray status`, and run the sweep again.")
         return
+    numeric = set(columns.numeric_columns(frame))
     for name in frame.columns.drop([find_column(frame, name) for name in used]):
-        if cell := columns.stray_text(frame[name]):
+        if name not in numeric and (cell := columns.stray_text(frame[name])):
             logger.warning(f"{source}: {name!r} was left out, because {cell!r} is not a plain number.")
         elif column_key(name) == "task" and frame[name].nunique() > 1:
             logger.warning(f"{source}: its tasks are pooled. Add --by {name} to correlate within each.")
@@ -111,11 +113,3 @@ def _tasks(frame: pd.DataFrame, by: str | None) -> list[tuple[str | None, pd.Dat
         return [(None, frame)]
     tasks = columns.trained_trials(frame)["task"].dropna().unique()
     return [(str(task), frame[frame["task"] == task]) for task in tasks] or [(None, frame)]
-
-
-def _metrics_besides(frame: pd.DataFrame, others: list[str | None]) -> list[str]:
-    candidates = (
-        columns.measure_columns(frame) if columns.is_results(frame) else columns.numeric_columns(frame)
-    )
-    taken = {find_column(frame, name) for name in others if name}
-    return [name for name in candidates if name not in taken]

@@ -98,4 +98,8 @@ def _note(row: dict[str, Any]) -> str:
         "groups disagree": row.get("disagrees"),
         "in few tables": row["rank"] is None,
     }
-    return row["reason"] or "; ".join(mark for mark, applies in marks.items() if applies)
+    return (
+        row["reason"]
+        or row.get("bookkeeping")
+        or "; ".join(mark for mark, applies in marks.items() if applies)
+    )

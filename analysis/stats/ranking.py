@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mi_ray.analysis.stats import columns
+from mi_ray.analysis.stats.bookkeeping import AN_ID, bookkeeping
 from mi_ray.analysis.stats.correlation import (
     COEFFICIENTS,
     STATISTICS,
@@ -18,11 +19,14 @@ from mi_ray.analysis.stats.correlation import (
 )
 from mi_ray.analysis.stats.groups import compare_groups
 from mi_ray.analysis.stats.intervals import MIN_POINTS_TO_COMPARE, kendall_gap
+from mi_ray.analysis.stats.split_steps import joined_by_step
 from mi_ray.analysis.stats.verdict import RankingVerdict, contenders, judge
+from mi_ray.tables.identifiers import name_words
 from mi_ray.tables.table import find_column
 
 _COLUMNS = ["metric", "n", "n_rows", *STATISTICS, "regret", "direction", "direction_known"]
-_COLUMNS += ["needs_labels", "is_accuracy", "reason"]
+_COLUMNS += ["needs_labels", "is_accuracy", "reason", "bookkeeping"]
+_SHARES = {"accuracy", "acc", "top", "top1", "top5", "auc", "f1", "map", "miou", "precision", "recall"}
 _CLASSIFIERS = ("probe", "mlp", "mixture")  # values of mi_class_critic
 
 
@@ -33,7 +37,8 @@ class Ranking:
     Its columns: `metric`, `rank`, `n` (independent points), `n_rows`; `pearson`, `kendall` and `spearman`,
     each also with `_low`, `_high` and `_p`; `regret` in the target's units; `direction` (the sign of the
     correlation that a useful metric has) and `direction_known` (False if read off this table);
-    `needs_labels` (None if unknown); `is_accuracy`; and `reason`, where the correlations are NaN.
+    `needs_labels` (None if unknown); `is_accuracy`; `reason`, where the correlations are NaN; and
+    `bookkeeping`, such as "a counter", for a column that is listed last and has no rank.
     Ranking with `by` adds `within_*` and `disagrees`, and `groups` then has one row a metric and group.
     """
 
@@ -53,16 +58,18 @@ def rank_metrics(
     *,
     by: str | None = None,
     minimize: bool = False,
+    besides: Sequence[str] = (),
 ) -> Ranking:
     """Orders metrics by Kendall's τ with a target, each in its own direction.
 
     Args:
         frame: One row a model. A sweep's results are cut to finished, trained trials: pass one task at a time.
         target: The column to predict.
-        metrics: By default, every measure.
+        metrics: By default, every measure; counters, clocks, seeds and ids then get no rank.
         cluster: Rows that share its value are averaged into one point. For a sweep, `setting`.
         by: Also correlate within each of its values.
         minimize: A lower target is better.
+        besides: Columns that the default leaves out.
 
     Returns:
         A `Ranking`, whose `table` has one row a metric, best first.
@@ -79,17 +86,29 @@ def rank_metrics(
     if columns.is_results(frame):
         cluster = cluster or ("setting" if "setting" in frame else None)
         frame = _usable_trials(frame, by, notes, warnings)
+    frame, filled = columns.filled_down(frame, filter(None, (cluster, by)))
+    warnings += filled + _gaps(frame, cluster)
+    aside: dict[str, str] = {}
     if metrics is None:
         found = columns.measure_columns if columns.is_results(frame) else columns.numeric_columns
-        metrics = [name for name in found(frame) if name not in (cluster, by)]
-    names = dict.fromkeys(find_column(frame, name) for name in metrics)
-    values = {name: columns.numbers(frame, name) for name in names if name != target}
+        taken = {target, cluster, by, *(find_column(frame, name) for name in besides)}
+        metrics = [name for name in found(frame) if name not in taken]
+        aside = bookkeeping(frame, [name for name in metrics if name not in frame.attrs.get("measures", {})])
+    if ids := [name for name, kind in aside.items() if kind == AN_ID]:
+        warnings.append(f"Left out as row numbers or ids: {', '.join(map(repr, ids))}.")
+    names = dict.fromkeys(find_column(frame, name) for name in metrics if name not in ids)
+    names.pop(target, None)
+    if not columns.is_results(frame):
+        frame, joined = joined_by_step(frame, target, list(names))
+        notes += joined
+    values = {name: columns.numbers(frame, name) for name in names}
     y, clusters = columns.numbers(frame, target), _cluster_codes(frame, cluster)
     if clusters is not None and (count := len(set(clusters))) < len(frame):
         notes.append(f"Rows with the same {cluster} are one point: {len(frame)} rows give {count} points.")
 
     better = -1 if minimize else 1
     rows = [_row(name, columns.traits_of(name, frame), x, y, clusters, better) for name, x in values.items()]
+    rows = [row | {"bookkeeping": aside.get(row["metric"])} for row in rows]
     table = in_rank_order(pd.DataFrame(rows, columns=_COLUMNS))
     verdict = _verdict(table, target, values, y, clusters)
     notes += _notes(table, target, better * y)
@@ -102,11 +121,14 @@ def rank_metrics(
 
 
 def in_rank_order(table: pd.DataFrame) -> pd.DataFrame:
-    """Sorts by τ in each metric's direction, then by Pearson's r, and adds `rank`."""
+    """Sorts by τ in each metric's direction, then by Pearson's r, and adds `rank`. Bookkeeping comes last."""
     kendall, pearson = (table[name].astype(float) * table["direction"] for name in ("kendall", "pearson"))
-    order = np.lexsort((-pearson.to_numpy(float), -kendall.to_numpy(float).round(12)))
+    table = table if "bookkeeping" in table else table.assign(bookkeeping=None)
+    is_aside = table["bookkeeping"].notna().to_numpy()
+    order = np.lexsort((-pearson.to_numpy(float), -kendall.to_numpy(float).round(12), is_aside))
     table = table.iloc[order].reset_index(drop=True)
-    table.insert(1, "rank", pd.Series(table.index + 1, dtype="Int64").where(table["kendall"].notna()))
+    is_ranked = table["kendall"].notna() & table["bookkeeping"].isna()
+    table.insert(1, "rank", pd.Series(table.index + 1, dtype="Int64").where(is_ranked))
     return table
 
 
@@ -126,6 +148,11 @@ def _usable_trials(
             "mi_label_bits does, so some of their agreement with accuracy is built in. mi_class_network_bits uses none."
         )
     return trials
+
+
+def _gaps(frame: pd.DataFrame, cluster: str | None) -> list[str]:
+    count = frame[cluster].isna().sum() if cluster else 0
+    return [f"{count} row(s) have no {cluster}, and each counts as a point of its own."] * bool(count)
 
 
 def _cluster_codes(frame: pd.DataFrame, cluster: str | None) -> np.ndarray | None:
@@ -171,10 +198,12 @@ def _verdict(
 
 
 def _notes(table: pd.DataFrame, target: str, gain: np.ndarray) -> list[str]:
-    defined = table[table["kendall"].notna()]
+    defined, aside = table[table["rank"].notna()], table.loc[table["bookkeeping"].notna(), "metric"]
+    notes = [f"Not ranked, since they measure nothing: {', '.join(aside)}. --metric ranks any column."]
+    notes *= bool(len(aside))
     if defined.empty:
-        return []
-    notes = [
+        return notes
+    notes += [
         f"Regret is the {target} lost by picking the row that a metric likes best. "
         f"Picking at random loses {np.nanmax(gain) - np.nanmean(gain):.3g}."
     ]
@@ -199,6 +228,20 @@ def _warnings(table: pd.DataFrame, frame: pd.DataFrame, target: str) -> list[str
     for name in [target, *table["metric"]]:
         if infinite := frame[name].isin([np.inf, -np.inf]).sum():
             warnings.append(f"{name} has {infinite} infinite value(s), which were left out.")
+    lone = [name for name in table.loc[table["n"] == 0, "metric"] if frame[name].notna().any()]
+    if lone and frame[target].notna().any():
+        warnings.append(
+            f"No row has both {target} and {', '.join(lone)}. In a log, give each row its step and its run."
+        )
+    for name in [target, *table["metric"]]:
+        values = columns.numbers(frame, name)
+        low, high = values[(values > 0.1) & (values <= 1)], values[(values > 10) & (values <= 100)]
+        is_split = len(low) and len(high) and len(low) + len(high) == np.isfinite(values).sum()
+        if is_split and not _SHARES.isdisjoint(name_words(name)):
+            warnings.append(
+                f"{name} has both {low[0]:g} and {high[0]:g}. If that mixes fractions with percentages, write it "
+                "one way."
+            )
     backwards = table[(table["direction"] * table["kendall"] < 0) & (table["kendall_p"] < 0.05)]
     for name, tau in zip(backwards["metric"], backwards["kendall"], strict=True):
         warnings.append(

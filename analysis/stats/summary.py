@@ -35,7 +35,8 @@ def summarize(rankings: Mapping[str, Sequence[Ranking]]) -> Ranking:
     rows["metric"] = rows["metric"].groupby(rows["metric"].map(column_key).to_numpy()).transform("first")
     table = in_rank_order(pd.DataFrame([_average(own) for _, own in rows.groupby("metric", sort=False)]))
     # A mean over a few of the tables is not comparable, so such a metric is listed last, unranked.
-    is_rare = table["n"] <= table["n"].max() / 2
+    is_aside = table["bookkeeping"].notna()
+    is_rare = is_aside | (table["n"] <= table["n"].where(~is_aside, 0).max() / 2)
     table = pd.concat([table[~is_rare], table[is_rare]], ignore_index=True)
     table["rank"] = pd.Series(table.index + 1, dtype="Int64").where(table.index < (~is_rare).sum())
 
@@ -45,7 +46,9 @@ def summarize(rankings: Mapping[str, Sequence[Ranking]]) -> Ranking:
     gap = mean_interval(shared[:, 0] - shared[:, 1], 2) if len(leaders) == 2 and len(shared) > 1 else None
     notes = ["Plain means over the tables, with t intervals across them; n counts tables."]
     warnings = []
-    if partial := list(table.loc[table["n"].between(1, len(rankings) - 1), "metric"]):
+    if partial := list(
+        table.loc[table["n"].between(1, len(rankings) - 1) & table["bookkeeping"].isna(), "metric"]
+    ):
         warnings.append(f"Defined in only some tables, so not fully comparable: {', '.join(partial)}.")
     verdict = judge(table, target, gap, f"{len(shared)} shared table(s)")
     return Ranking(target, table, verdict, tuple(notes), tuple(warnings))
@@ -68,4 +71,5 @@ def _average(own: pd.DataFrame) -> dict[str, Any]:
         "needs_labels": bool(labels.any()) if len(labels) else None,
         "is_accuracy": first["is_accuracy"],
         "reason": None if len(per_table) else "undefined in every table",
+        "bookkeeping": next(iter(own.get("bookkeeping", pd.Series()).dropna()), None),
     }

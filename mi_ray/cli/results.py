@@ -98,12 +98,15 @@ def export(
     ] = None,
 ) -> None:
     """Write a small archive (configs, results, versions; no weights) for a colleague."""
+    from mi_ray.analysis.study import Study
     from mi_ray.store.archive import archive
     from mi_ray.store.folder import MANIFEST, ResultFolder
     from mi_ray.store.storage import LocalStorage
+    from mi_ray.tables.writing import write_csv
 
     results = ResultFolder(folder)
-    content = archive(results)
+    # The stored trials may be newer than results.csv, as while a sweep runs.
+    content = archive(results, {"results.csv": write_csv(Study.read(results).table).encode()})
     out = (out or Path(f"{Path(results.location).name}.zip")).absolute()
     if out.exists() and not (zipfile.is_zipfile(out) and zipfile.Path(out, MANIFEST).exists()):
         raise InputError(f"{out} exists and is not an earlier export. Name another file with --out.")

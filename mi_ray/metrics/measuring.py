@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from mi_ray.config.column_names import free_name, taken_names
 from mi_ray.config.description import Measure, custom_measure
 from mi_ray.config.encoder_trial import EncoderTrial
 from mi_ray.data.imageset import SPLITS, ImageSet, kind_of
@@ -77,13 +78,27 @@ def measure_features(features: Features, progress: OnProgress | None = None) -> 
                 continue
             for target in [row] if measure.needs_labels else rows:
                 target.update(columns, **{f"{name}_version": measure.version} if measure.version > 1 else {})
-    for row in rows:
-        for plugin in features.config.custom:
-            assert isinstance(plugin, Plugin)
-            for name, value in _custom_columns(plugin, features, row["task"]).items():
-                column = f"custom_{name}" if name in row or name in ("seed", "status", "setting") else name
-                row[column], features.custom[column] = value, custom_measure(plugin)
+    _add_custom(rows, features)
     return rows
+
+
+def _add_custom(rows: list[dict[str, Any]], features: Features) -> None:
+    """A name that is taken gets `custom_` before it, the same in every row."""
+    taken = taken_names(features.config.chosen.values()) | {name for row in rows for name in row}
+    for plugin in features.config.custom:
+        assert isinstance(plugin, Plugin)
+        columns: dict[str, str] = {}
+        for row in rows:
+            for name, value in _custom_columns(plugin, features, row["task"]).items():
+                if name not in columns:
+                    is_a_twin_s = features.config.validation and name.startswith("val_")
+                    column = columns[name] = free_name(name, taken | {name} if is_a_twin_s else taken)
+                    taken.add(column)
+                    if column != name:
+                        features.warnings.append(
+                            f"The name {name} is taken, so that of {plugin} is {column}."
+                        )
+                row[columns[name]], features.custom[columns[name]] = value, custom_measure(plugin)
 
 
 def take_measures(

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 
+from mi_ray.config.column_names import taken_names
 from mi_ray.config.measures import MeasureConfig
 from mi_ray.config.resolve import parts_of, resolve_config
 from mi_ray.errors import InputError, unknown
@@ -61,6 +62,10 @@ def checked_goal(
         logger.warning(
             f"{metric} has no known direction, so a higher value counts as better. Set {section}.mode to max or "
             "min, or describe it with @mi_ray.metric."
+        )
+    if metric not in (*columns, *TRAINING_COLUMNS) and metric in taken_names(()):
+        raise InputError(
+            f"{section}.metric={metric}: results use that name for something else. Rename the metric."
         )
     mode = mode or ("min" if described and described.sign == -1 else "max")
     return Goal(metric, task, mode, described.unit if described else "", tasks)
