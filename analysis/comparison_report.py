@@ -55,8 +55,7 @@ def _by_depth(ranking: EncoderRanking) -> Figure:
     for axes, column in zip(panels, columns or available, strict=True):
         for place, (name, own) in enumerate(networks.items()):
             depth = own["depth"] if len(layers) == 1 else own["depth"] / len(own)
-            # A legend drops a label that starts with an underscore.
-            draw_measure(axes, depth, own, column, figures.colour(place), f" {figures.short(name, 44)}")
+            draw_measure(axes, depth, own, column, figures.colour(place), figures.short(name, 44))
             if "best_layer" in own:
                 best = own["best_layer"].astype(bool)
                 value = axis_label(column)[1] * own[column][best]

@@ -1,19 +1,28 @@
 """One look for every figure. Figures are made without pyplot, so a notebook's state is untouched."""
 
 import io
+import re
+import unicodedata
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import Collection
+from matplotlib.container import Container
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator
 
+from mi_ray.analysis.fonts import fit_fonts
 from mi_ray.text import for_terminal
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933", "#882255"]
+_UNLABELLED = re.compile(r"|_nolegend_|_(child|container)\d+")
 GREY = "#666666"
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -33,9 +42,12 @@ STYLE: dict[Any, Any] = {
 def figure_files(figure: Figure) -> dict[str, bytes]:
     """By suffix: PNG, then PDF."""
     files = {}
+    fit_fonts(figure)
     for suffix, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
         content = io.BytesIO()
-        figure.savefig(content, format=suffix, dpi=200, metadata=metadata)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")  # see `fonts`
+            figure.savefig(content, format=suffix, dpi=200, metadata=metadata)
         figure.set_layout_engine("none")  # laid out once, for both files
         files[suffix] = content.getvalue()
     return files
@@ -61,16 +73,29 @@ def panels(count: int, columns: int = 4, size: tuple[float, float] = (2.7, 2.4))
 
 def shared_legend(figure: Figure, columns: int = 5) -> None:
     """One legend below the panels, with each label once."""
+    # Matplotlib's own search passes over every label that starts with an underscore, as a user's name may.
     entries = {
-        label: handle
+        label: artist
         for axes in figure.axes
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        for artist in (*axes.get_children(), *axes.containers)
+        if isinstance(artist, Line2D | Patch | Collection | Container)
+        and not _UNLABELLED.fullmatch(label := str(artist.get_label() or ""))
     }
     if entries:
-        fitting = int(figure.get_figwidth() // (0.6 + 0.065 * max(map(len, entries))))
-        figure.legend(
-            entries.values(), entries.keys(), loc="outside lower center", ncols=max(1, min(columns, fitting))
+        fitting = int(figure.get_figwidth() // (0.6 + 0.065 * max(map(text_width, entries))))
+        legend = figure.legend(
+            entries.values(),
+            ["-"] * len(entries),
+            loc="outside lower center",
+            ncols=max(1, min(columns, fitting)),
         )
+        for text, label in zip(legend.get_texts(), entries, strict=True):
+            text.set_text(label)
+
+
+def text_width(text: str) -> int:
+    """In Latin letters, of which a Chinese character takes two."""
+    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
 
 
 def mean_line(axes: Axes, frame: pd.DataFrame, x: str, y: str, **style: Any) -> None:

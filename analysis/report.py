@@ -16,6 +16,7 @@ import pandas as pd
 from mi_ray.analysis.ablation.sections import EffectsLead, effects_lead, tuning_section
 from mi_ray.analysis.claims import findings_table
 from mi_ray.analysis.figures import STYLE, figure_files
+from mi_ray.analysis.fonts import fit_fonts, undrawn_warning
 from mi_ray.analysis.merging import merged_study
 from mi_ray.analysis.page import Notice, Page, PageSection, Plot, Table
 from mi_ray.analysis.provenance import notices, provenance_sections
@@ -89,6 +90,7 @@ def _rendered(block: Any, storage: Storage, written: set[str]) -> dict[str, Any]
         }
         image = base64.b64encode(next(iter(files.values()))).decode()
         shown = {"image": image, "width": round(block.figure.get_figwidth() * 105), "caption": block.caption}
+        shown["undrawn"] = fit_fonts(block.figure)
     elif isinstance(block, Table):
         if block.name:
             saved = block.files or {"csv": write_csv(block.frame).encode()}
@@ -159,7 +161,12 @@ def _rendered_sections(
 def _write_html(storage: Storage, **parts: Any) -> None:
     templates = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     template = templates.from_string((Path(__file__).parent / "report.html").read_text("utf-8"))
-    html = template.render({"preset": "", "description": "", "lead": [], "sentences": []} | parts)
+    parts = {"preset": "", "description": "", "lead": [], "sentences": []} | parts
+    blocks = [*parts["lead"], *(block for section in parts["sections"] for block in section["blocks"])]
+    if undrawn := [text for block in blocks for text in block.get("undrawn", ())]:
+        parts["notices"] = [*parts["notices"], undrawn_warning(undrawn)]
+        logger.warning(parts["notices"][-1])
+    html = template.render(parts)
     storage.write("report.html", html.encode())
 
 

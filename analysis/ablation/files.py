@@ -11,6 +11,7 @@ from mi_ray.analysis.ablation.forest import forest_plot
 from mi_ray.analysis.ablation.table import EffectsTable
 from mi_ray.analysis.ablation.wording import ALIGNMENT, EffectsWording
 from mi_ray.analysis.figures import STYLE, figure_files
+from mi_ray.analysis.fonts import fit_fonts, undrawn_warning
 from mi_ray.errors import InputError
 from mi_ray.store.storage import open_storage
 from mi_ray.tables import writing
@@ -35,7 +36,10 @@ def table_files(words: EffectsWording) -> dict[str, bytes]:
 def write_effects(table: EffectsTable, out: str | os.PathLike[str], inputs: Sequence[object]) -> None:
     words, storage = EffectsWording(table), open_storage(out)
     with matplotlib.rc_context(STYLE):
-        files = table_files(words) | figure_files(forest_plot(words))
+        figure = forest_plot(words)
+        if undrawn := fit_fonts(figure):
+            logger.warning(undrawn_warning(undrawn))
+        files = table_files(words) | figure_files(figure)
     if Path(storage.location, "effects.csv").resolve() in [
         Path(each).resolve() for each in inputs if isinstance(each, str | os.PathLike)
     ]:
