@@ -1,6 +1,7 @@
 """The encoders that a sweep stored in its result folder. Imports no torch."""
 
 import hashlib
+import logging
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from mi_ray.plugins import Plugin, is_plugin
 from mi_ray.store.folder import ResultFolder
 from mi_ray.store.records import Record, validation_value
 from mi_ray.store.storage import LocalStorage, open_storage
+
+logger = logging.getLogger("mi_ray")
 
 
 @dataclass(frozen=True)
@@ -148,4 +151,11 @@ def best_trials(folder: str, count: int) -> list[StoredEncoder]:
     for _, trial in sorted(scored, key=lambda pair: -pair[0]):
         key = (trial.record.artifacts["encoder"], trial.record.config.get("encoder.layer"))
         distinct.setdefault(key, trial)
-    return list(distinct.values())[:count]
+    best = list(distinct.values())
+    last = [validation_value(trial.record, "accuracy") for trial in best[count - 1 : count + 1]]
+    if len(last) == 2 and last[0] == last[1]:
+        logger.warning(
+            f"{folder}: trials tie on validation images for place {count}, and the earliest was taken. Raise --top "
+            "to take the others too."
+        )
+    return best[:count]
