@@ -15,6 +15,7 @@ from mi_ray.config.catalog import built_in_reports, built_in_sweeps
 from mi_ray.config.claims import checked_claims
 from mi_ray.config.resolve import validated
 from mi_ray.errors import InputError, unknown
+from mi_ray.planning.dropped import dropped_settings
 from mi_ray.planning.space import Space
 from mi_ray.planning.sweep_file import read_sweep_file
 from mi_ray.planning.sweep_keys import Layer
@@ -173,8 +174,23 @@ class Sweep:
             logger.warning(f"{self.name} has no presets, so it runs as it is written.")
         out = out or self.default_out
         manifest = self._manifest(preset if len(self.preset_names()) > 1 else None, out)
-        space = self.space(preset, manifest.edition).under(_layer(changes), above_arms=True)
-        return Run(manifest, space, out, launch, retry_failed, rerun)
+        on_top = _layer(changes)
+        space = self.space(preset, manifest.edition).under(on_top, above_arms=True)
+        run = Run(manifest, space, out, launch, retry_failed, rerun)
+        for warning in dropped_settings(run.space, run.planner, on_top, self._built_in_spaces()):
+            logger.warning(warning)
+        return run
+
+    def _built_in_spaces(self) -> list[Space]:
+        """Of the built-in sweep that this is or extends, or whose folder's sweep.yaml it was read from."""
+        names = [name for name in (self.name, self.report) if name in built_in_sweeps()]
+        own = [
+            sweep.space(preset, edition)
+            for sweep in map(Sweep.load, dict.fromkeys(names))
+            for preset in sweep.preset_names()
+            for edition in range(1, sweep.edition + 1)
+        ]
+        return own + (self.parent._built_in_spaces() if self.parent else [])
 
     def run(
         self,

@@ -1,10 +1,13 @@
 """Reads `--set KEY=VALUE` and `--grid KEY=A,B,C`. Values stay text; the config gives them their types."""
 
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from mi_ray.errors import InputError
 from mi_ray.planning.sweep_file import parse_yaml
+
+logger = logging.getLogger("mi_ray")
 
 
 def _value(text: str) -> Any:
@@ -28,7 +31,10 @@ def _pairs(
         key, equals, text = (part.strip() for part in option.partition("="))
         if not (key and equals):
             raise InputError(f"{flag} {option}: write it as KEY=VALUE, such as {flag} {example}.")
-        pairs[key] = read(text)
+        value = read(text)
+        if pairs.setdefault(key, value) != value:
+            logger.warning(f"{flag} {key} is given twice, and only {text} counts.")
+        pairs[key] = value
     return pairs
 
 

@@ -10,19 +10,8 @@ COUNTS = ("n_train", "n_val", "n_test", "n_classes", "n_images")
 # What a trial, `evaluate`, `compare` or a `Monitor` puts beside the measures.
 _BESIDE = {
     *COUNTS,
-    *(
-        "task",
-        "tasks",
-        "seed",
-        "status",
-        "setting",
-        "epoch",
-        "step",
-        "data",
-        "encoder",
-        "encoder_info",
-        "warnings",
-    ),
+    *("task", "tasks", "seed", "status", "setting", "epoch", "step"),
+    *("data", "encoder", "encoder_info", "warnings"),
     *("device", "threads", "network", "layer", "depth", "best_layer", "rank", "ranked_by", "verdict"),
     *("difference", "difference_low", "difference_high"),
 }

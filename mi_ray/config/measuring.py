@@ -5,6 +5,7 @@ from typing import Any
 
 from mi_ray.config.base import TrialConfig
 from mi_ray.config.data import DataConfig
+from mi_ray.config.idle_keys import warn_of_idle_settings
 from mi_ray.config.measures import MEASURES, CriticConfig, MeasureConfig
 from mi_ray.config.resolve import flatten, resolve_config
 from mi_ray.errors import InputError
@@ -40,4 +41,5 @@ def measuring_config(settings: Mapping[str, Any], has_labels: bool) -> Measuring
             raise InputError(f"{name} needs augmented views of the images. Leave it out, or use evaluate.")
         if MEASURES[name].needs_labels and not has_labels:
             raise InputError(f"{name} needs labels. Give them (--labels), or leave it out of measure.only.")
+    warn_of_idle_settings(config, {key: value for key, value in flat.items() if key != "data.label_kind"})
     return config

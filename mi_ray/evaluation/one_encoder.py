@@ -14,6 +14,7 @@ import torch
 
 from mi_ray.config.data import DataConfig
 from mi_ray.config.encoder_trial import EncoderTrial
+from mi_ray.config.idle_keys import warn_of_idle_settings
 from mi_ray.config.measures import MEASURES
 from mi_ray.config.resolve import flatten, resolve_config
 from mi_ray.data.imageset import ImageSet
@@ -53,6 +54,10 @@ class Images:
         else:
             self.settings["data.path"], self.name = data, os.fspath(data)
 
+    @property
+    def is_dataset(self) -> bool:
+        return self._dataset is not None
+
     def _open(self, config: DataConfig) -> ImageSet:
         if config not in self._opened:
             is_named = self._dataset is None
@@ -87,6 +92,9 @@ def configure(candidate: GivenEncoder, images: Images, settings: Mapping[str, An
             raise InputError(f"{key} is not a setting here. Give it as the {key.split('.')[0]} argument.")
     config = resolve_config(EncoderTrial, {**images.settings, **candidate.settings_over(settings)})
     candidate.check(config.encoder)
+    # A torch Dataset has no `data.name`, which is what says whether a key of `data` applies.
+    known = [key for key in settings if not (images.is_dataset and key.startswith("data."))]
+    warn_of_idle_settings(config, {key: settings[key] for key in known})
     return config
 
 

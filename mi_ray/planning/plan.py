@@ -40,6 +40,16 @@ class Job:
         return self  # Tune copies a trial's config many times, and never changes it
 
 
+@dataclass(frozen=True)
+class PlannedPoint:
+    """A point, whatever its seed, and what came of it."""
+
+    arm: str | None
+    settings: dict[str, Any]
+    config: TrialConfig
+    trials: tuple[str, ...]  # their `setting` ids
+
+
 def _as_resolved(key: str, value: Any, settings: dict[str, Any]) -> Any:
     """An axis's value as the trial really has it: typed, and after any --set on top."""
     if isinstance(value, Mapping):
@@ -62,6 +72,7 @@ class Planner:
     inputs: Inputs = field(default_factory=Inputs)
     data: dict[str, dict[str, Any]] = field(default_factory=dict)  # fingerprint -> what the report says of it
     paths: set[Path] = field(default_factory=set)
+    points: dict[str, PlannedPoint] = field(default_factory=dict)
 
     def jobs(self, points: Iterable[Point], control: bool | Collection[str] = False) -> list[Job]:
         """Checks every point before it opens any data, so that a mistyped setting is refused at once."""
@@ -76,15 +87,21 @@ class Planner:
         for point, declared in configs:
             self.paths |= set(parts_of(declared, Path).values())
             facts = self.inputs.facts(declared)
+            trials = []
             for config in declared.fitted_to(facts):
                 job = self._job(config, point, config.gpu_gib(facts))
                 jobs.setdefault((job.id, point.arm), job)
+                trials.append(job.entry.setting)
                 compared = job  # with its control, and that with the pixels
                 for baseline in _baselines(config, kinds):
                     if (key := baseline.model_dump_json()) not in controls:
                         need = baseline.gpu_gib(facts)
                         controls[key] = self._job(baseline, point, need, control_of=job.entry)
                     compared.entry.control_id, compared = controls[key].id, controls[key]
+            own = {key: value for key, value in point.settings.items() if key != "seed"}
+            self.points.setdefault(
+                repr((point.arm, own)), PlannedPoint(point.arm, own, declared, tuple(trials))
+            )
         planned = {job.id for job in jobs.values()}
         return [*jobs.values(), *{job.id: job for job in controls.values() if job.id not in planned}.values()]
 

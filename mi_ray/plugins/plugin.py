@@ -165,6 +165,15 @@ class Plugin(str):
         path, pattern = _module_file(self.root, module), rf"^def {re.escape(name)}\b"
         return path is not None and bool(re.search(pattern, path.read_text(errors="replace"), re.MULTILINE))
 
+    def parameters(self) -> list[str] | None:
+        """Their names, if it is a plain function without decorators. Runs nothing."""
+        module, _, name = self.partition(":")
+        path = _module_file(self.root, module)
+        for node in ast.parse(path.read_bytes()).body if path else ():
+            if isinstance(node, ast.FunctionDef) and node.name == name and not node.decorator_list:
+                return [each.arg for each in (*node.args.args, *node.args.kwonlyargs)]
+        return None
+
     def digest(self) -> str:
         hasher = hashlib.sha256()
         for name, path in sorted(self.sources().items()):
