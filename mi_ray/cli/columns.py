@@ -41,6 +41,38 @@ def take_column(features: Any, source: str, spec: str, flag: str) -> tuple[Any, 
     return features.drop(columns=columns), features[columns]
 
 
+def take_columns(
+    sides: dict[str, Any], specs: dict[str, str | None], sources: dict[str, str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """`take_column` for several flags, which may name the same column. `sides` are the inputs by their flag.
+
+    A column is looked for in each table in turn, and leaves every one that holds it.
+    """
+    import pandas as pd
+
+    taken, gone = {}, {flag: set[str]() for flag in sides}
+    tables = {flag: side for flag, side in sides.items() if isinstance(side, pd.DataFrame)}
+    for flag, spec in specs.items():
+        if spec is None:
+            continue
+        home = next(
+            (name for name, table in tables.items() if _columns_named(table, spec)), next(iter(sides))
+        )
+        rest, taken[flag] = take_column(sides[home], sources[home], spec, flag)
+        if home in tables:
+            gone[home] |= set(tables[home].columns) - set(rest.columns)
+        for header, cells in taken[flag].items() if isinstance(taken[flag], pd.DataFrame) else ():
+            for name, table in tables.items():
+                copies = [one for one in _columns_named(table, str(header)) if table[one].equals(cells)]
+                gone[name] |= set(copies if table.shape[1] > 1 else ())
+    for name, table in tables.items():
+        if len(gone[name]) == table.shape[1]:
+            raise InputError(
+                f"{sources[name]} has no column besides those named. Give a file with the features."
+            )
+    return sides | {name: table.drop(columns=list(gone[name])) for name, table in tables.items()}, taken
+
+
 def _columns_named(table: Any, spec: str) -> list[str]:
     """One column; several, with commas between; or those that a Parquet column of lists was spread over."""
     from mi_ray.tables.table import column_key, find_column

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from mi_ray.cli.columns import take_column
+from mi_ray.cli.columns import take_columns
 from mi_ray.cli.output import print_json, print_text
 from mi_ray.errors import InputError
 
@@ -35,42 +35,69 @@ def estimate(
     ] = None,
     seed: Annotated[int, typer.Option(help="Chooses the splits and starting weights.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    given: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE_OR_COLUMN", help="A third variable z, for I(x; y | z): a site, or a baseline."
+        ),
+    ] = None,
+    groups: Annotated[
+        str | None,
+        typer.Option(metavar="FILE_OR_COLUMN", help="Each row's subject. Subjects are held out whole."),
+    ] = None,
+    ordered: Annotated[
+        bool, typer.Option("--ordered", help="The rows are a series: hold out blocks, with gaps between.")
+    ] = False,
 ) -> None:
     """Estimate the mutual information between two arrays, or features and labels, in bits."""
     if (y is None) == (labels is None):
         raise InputError("Give either --y FILE or --labels FILE_OR_COLUMN, and not both.")
     from mi_ray.tables.arrays import read_array
 
-    x_values = read_array(x)
-    x_values, y_values = (
-        (x_values, read_array(str(y))) if labels is None else take_column(x_values, x, labels, "--labels")
+    sources = {flag: source for flag, source in (("--x", x), ("--y", y)) if source is not None}
+    sides, taken = take_columns(
+        {flag: read_array(source) for flag, source in sources.items()},
+        {"--labels": labels, "--given": given, "--groups": groups},
+        sources,
     )
 
-    from mi_ray.mi.estimate import check_options, estimate_pairs
-    from mi_ray.mi.prepare import prepare
+    from mi_ray.mi.estimate import check_design, check_options, estimate_pairs
+    from mi_ray.mi.prepare import StudyDesign, prepare
 
     check_options(estimator, critic, seed)
+    design = StudyDesign(taken.get("--given"), taken.get("--groups"), ordered, (str(given), str(groups)))
+    check_design(estimator, design)
     pairs = prepare(
-        x_values, y_values, (x, y or str(labels)), y_is_labels=y is None, one_hot_labels=estimator != "auto"
+        sides["--x"],
+        taken["--labels"] if y is None else sides["--y"],
+        (x, y or str(labels)),
+        y_is_labels=y is None,
+        one_hot_labels=estimator != "auto",
+        design=design,
     )
     result = estimate_pairs(pairs, estimator, critic, seed)
     report = result.to_dict()
     if labels is not None:
         report |= {key: result.details.get(key) for key in _LABEL_MEASURES}
-        report |= result.details.get("same_class") or _class_mi(report, pairs.x.numbers(), pairs.labels, seed)
+        report |= result.details.get("same_class") or _class_mi(report, pairs, seed)
     if as_json:
         print_json(report)
     else:
-        print_text(_describe(report))
+        print_text(_describe(report, is_conditional=pairs.z is not None))
 
 
-def _class_mi(report: dict[str, Any], features: Any, labels: Any, seed: int) -> dict[str, Any]:
+def _class_mi(report: dict[str, Any], pairs: Any, seed: int) -> dict[str, Any]:
     """Beside a named estimator; the default one gives it itself."""
     from mi_ray.metrics.same_class import class_mi
+    from mi_ray.mi.estimate import same_class_columns
     from mi_ray.mi.result import estimate_columns
 
+    if pairs.z is not None:  # it has no conditional form
+        return estimate_columns("mi_class", None)
     try:
-        result = class_mi(features, labels, seed=seed)
+        if pairs.dependence.units is not None or pairs.dependence.is_ordered:
+            return same_class_columns(pairs, seed)
+        result = class_mi(pairs.x.numbers(), pairs.labels, seed=seed)
         warnings = [f"Same-class MI: {warning}" for warning in result.warnings]
     except InputError as error:  # I(x; label) stands without it
         result, warnings = None, [f"No same-class MI: {error}"]
@@ -80,28 +107,32 @@ def _class_mi(report: dict[str, Any], features: Any, labels: Any, seed: int) -> 
     return estimate_columns("mi_class", result)
 
 
-def _describe(report: dict[str, Any]) -> str:
+def _describe(report: dict[str, Any], is_conditional: bool = False) -> str:
     def bits(value: str, prefix: str) -> str:
         low, high, ceiling = (report[f"{prefix}{key}_bits"] for key in ("low", "high", "ceiling"))
         text = f"{report[value]:.3f} bits (95% interval {low:.3f} to {high:.3f}"
         text += "" if ceiling is None else f"; ceiling {ceiling:.2f}"
         return text + (", saturated)" if report[f"{prefix}saturated"] else ")")
 
-    has_labels = "label_entropy_bits" in report
+    has_labels, details = "label_entropy_bits" in report, report["details"]
     kind = (
         "a lower bound on held-out rows"
         if report["kind"] == "lower_bound"
         else "a plug-in, which can err either way"
     )
     lines = {
-        "I(x; label)" if has_labels else "I(x; y)": bits("mi_bits", ""),
+        f"I(x; {'label' if has_labels else 'y'}{' | z' * is_conditional})": bits("mi_bits", ""),
         "Estimator": f"{report['estimator']}: {kind}",
-        "Rows": report["details"]["rows"],
+        "p-value": f"{report['p_value']:.3g}, that the MI is 0"
+        + " (approximate)" * details.get("p_value_is_approximate", False),
+        "Rows": f"{details['rows']}"
+        + "".join(f", in {details[key]} {key}" for key in ("groups", "blocks", "strata") if key in details),
     }
     if has_labels:
-        lines["H(label)"] = f"{report['label_entropy_bits']:.3f} bits, {report['details']['classes']} classes"
+        lines["H(label)"] = f"{report['label_entropy_bits']:.3f} bits, {details['classes']} classes"
         if report["accuracy"] is not None:
             lines["Accuracy"] = f"{report['accuracy']:.3f} (balanced {report['balanced_accuracy']:.3f})"
         if report["mi_class_bits"] is not None:
             lines["Same-class MI"] = bits("mi_class_bits", "mi_class_")
-    return "\n".join(f"{name:<15}{value}" for name, value in lines.items())
+    width = max(15, *(len(name) + 2 for name in lines))
+    return "\n".join(f"{name:<{width}}{value}" for name, value in lines.items())

@@ -15,9 +15,15 @@ from mi_ray.mi.auto.variable import Variable
 from mi_ray.mi.bounds import BOUNDS
 from mi_ray.mi.ceilings import entropy_bits
 from mi_ray.mi.critics import CRITICS
-from mi_ray.mi.labels.estimator import estimate_labels
-from mi_ray.mi.prepare import PreparedPairs, prepare
+from mi_ray.mi.design import in_blocks, judged, unflagged_order_warnings
+from mi_ray.mi.given.estimator import estimate_given
+from mi_ray.mi.given.labels import estimate_labels_given
+from mi_ray.mi.given.residuals import freed_of_z
+from mi_ray.mi.independence import p_value
+from mi_ray.mi.labels.estimator import estimate_labels, reader_features
+from mi_ray.mi.prepare import PreparedPairs, StudyDesign, prepare
 from mi_ray.mi.result import MIEstimate
+from mi_ray.mi.series import blocks_of
 from mi_ray.runtime import own_torch_state
 
 logger = logging.getLogger("mi_ray")
@@ -30,6 +36,9 @@ def estimate_mi(
     y: Any = None,
     *,
     labels: Any = None,
+    given: Any = None,
+    groups: Any = None,
+    ordered: bool = False,
     estimator: str = "auto",
     critic: str | None = None,
     seed: int = 0,
@@ -40,13 +49,16 @@ def estimate_mi(
         x: An array, tensor, list or table, one item a row. Text columns are read as classes.
         y: The same items' other variable.
         labels: Their classes, in place of `y`.
+        given: A third variable z, discrete or continuous, for I(x; y | z).
+        groups: Each row's subject. Splits, the interval and the p-value then keep subjects whole.
+        ordered: The rows are a series. They are then held out in blocks, with gaps between.
         estimator: The default needs no tuning, and gives a lower bound on held-out rows.
         critic: `inner`, `bilinear`, `separable` or `joint`, for a named neural estimator.
         seed: Chooses the splits and starting weights.
 
     Returns:
-        An `MIEstimate`. With `labels`, its `details` hold `label_entropy_bits` and, for the default
-        estimator, `accuracy` and `balanced_accuracy`.
+        An `MIEstimate`, with a `p_value`. With `labels`, its `details` hold `label_entropy_bits` and, for the
+        default estimator without `given`, `accuracy` and `balanced_accuracy`.
 
     Example:
         >>> x, noise = np.random.default_rng(0).normal(size=(2, 2000))
@@ -54,10 +66,13 @@ def estimate_mi(
         0.5
     """
     check_options(estimator, critic, seed)
+    check_design(estimator, design := StudyDesign(given, groups, ordered))
     if (y is None) == (labels is None):
         raise InputError("Give either y or labels, and not both.")
     other, name = (y, "y") if labels is None else (labels, "labels")
-    pairs = prepare(x, other, ("x", name), y_is_labels=y is None, one_hot_labels=estimator != "auto")
+    pairs = prepare(
+        x, other, ("x", name), y_is_labels=y is None, one_hot_labels=estimator != "auto", design=design
+    )
     return estimate_pairs(pairs, estimator, critic, seed)
 
 
@@ -74,9 +89,23 @@ def check_options(estimator: str, critic: str | None, seed: int) -> None:
         raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
 
 
+def check_design(estimator: str, design: StudyDesign) -> None:
+    if not isinstance(design.ordered, bool | np.bool_):
+        raise InputError("ordered must be True or False. Sort the rows by time, and pass ordered=True.")
+    if (design.ordered or design.groups is not None) and estimator not in ("auto", *BOUNDS):
+        raise InputError(
+            f"The {estimator} estimator holds no rows out, so it cannot allow for groups or ordered rows. Use the "
+            "default estimator, or a neural one such as infonce."
+        )
+    if design.given is not None and estimator not in ("auto", "gaussian"):
+        raise InputError(
+            f"The {estimator} estimator cannot condition on given (--given). Use the default estimator, or gaussian."
+        )
+
+
 def estimate_pairs(pairs: PreparedPairs, estimator: str, critic: str | None, seed: int) -> MIEstimate:
     with own_torch_state(int(seed)):
-        result = _estimate(pairs, estimator, critic or "separable", int(seed))
+        result = _estimate_by_design(pairs, estimator, critic or "separable", int(seed))
     details, warnings = {"rows": len(pairs.x.symbols), **result.details}, [*pairs.warnings, *result.warnings]
     if pairs.labels is not None:
         details |= {
@@ -88,26 +117,67 @@ def estimate_pairs(pairs: PreparedPairs, estimator: str, critic: str | None, see
                 f"Classes with fewer than 5 rows ({small} of {pairs.y.n_symbols}) are too small to learn and "
                 "to test: what x says about them is mostly missed."
             )
-    result = replace(result, details=details, saturated=bool(result.saturated or pairs.is_same))
+    result = replace(
+        result, details=details, saturated=bool(result.saturated or (pairs.is_same and pairs.z is None))
+    )
     if result.kind == "lower_bound":
         result = replace(result, lower_bound_bits=result.mi_bits)
-    warnings += _result_warnings(result, pairs.x, pairs.y, pairs.is_same)
+    warnings += _result_warnings(result, pairs.x, pairs.y, pairs.is_same and pairs.z is None)
     for warning in warnings:
         logger.warning(warning)
     return replace(result, warnings=warnings)
 
 
+def same_class_columns(pairs: PreparedPairs, seed: int) -> dict[str, Any]:
+    """`mi_class_bits` and its companions, from the label reader, for rows in groups or in order."""
+    with own_torch_state(int(seed)):
+        return _estimate_by_design(pairs, "auto", "", int(seed)).details["same_class"]
+
+
+def _estimate_by_design(pairs: PreparedPairs, estimator: str, critic: str, seed: int) -> MIEstimate:
+    """Frees x and y of z, cuts a series into blocks, estimates, and tests."""
+    tested = pairs if pairs.z is None else freed_of_z(replace(pairs, warnings=[]), seed)
+    if tested is None:
+        warning = "z determines x or y, so nothing is left for them to share: the conditional MI is 0."
+        return MIEstimate(0.0, 0.0, 0.0, "plug_in", None, False, estimator, [warning], p_value=1.0)
+    used, blocks = tested if estimator == "auto" else pairs, None
+    warnings = (tested.warnings if pairs.z is not None else []) + unflagged_order_warnings(tested)
+    if (dependence := tested.dependence).is_ordered:
+        blocks = blocks_of(tested.x, tested.y, dependence.units)
+        if dependence.units is not None and blocks.memory == 1:  # whole groups keep neighbours together
+            used = tested = replace(tested, dependence=replace(dependence, is_ordered=False))
+            blocks = None
+        else:
+            used = in_blocks(used, blocks)
+
+    result = _estimate(used, estimator, critic, seed)
+    of_critic = result.p_value if blocks is None or blocks.are_independent else None
+    result = replace(result, p_value=p_value(tested, of_critic, seed), warnings=warnings + result.warnings)
+    if pairs.z is not None:
+        is_exact = dependence.strata is not None and used.dependence.units is None
+        result.details["p_value_is_approximate"] = not is_exact
+        if dependence.strata is None:
+            result.warnings.append("With a continuous z the p-value is approximate: no two rows share one z.")
+    return result if used.dependence.units is None else judged(result, used.dependence, blocks)
+
+
 def _estimate(pairs: PreparedPairs, estimator: str, critic: str, seed: int) -> MIEstimate:
     x, y = pairs.x, pairs.y
+    if pairs.z is not None and estimator == "auto":
+        return (estimate_given if pairs.labels is None else estimate_labels_given)(pairs, seed)
     if estimator == "auto" and pairs.labels is not None:
-        return estimate_labels(x.features("levels") if x.is_discrete else x.numbers(), y.symbols, seed)
+        return estimate_labels(reader_features(x), y.symbols, seed, pairs.dependence)
     if estimator == "auto":
         return estimate_auto(x, y, y_is_labels=False, seed=seed, dependence=pairs.dependence)
     if estimator in BOUNDS:
-        return named.estimate_with_bound(x.features("scaled"), y.features("scaled"), estimator, critic, seed)
+        return named.estimate_with_bound(
+            x.features("scaled"), y.features("scaled"), estimator, critic, seed, pairs.dependence
+        )
     if estimator == "ksg":  # too slow for a jackknife
         return named.estimate_ksg(x.numbers(), y.numbers(), seed)
-    return named.estimate_with_formula(x.numbers(), y.numbers(), seed, estimator)
+    return named.estimate_with_formula(
+        x.numbers(), y.numbers(), seed, estimator, pairs.z and pairs.z.numbers()
+    )
 
 
 def _result_warnings(result: MIEstimate, x: Variable, y: Variable, is_same: bool) -> list[str]:
@@ -130,6 +200,10 @@ def _result_warnings(result: MIEstimate, x: Variable, y: Variable, is_same: bool
         warnings.append(
             "The estimate is negative, which MI never is: sampling noise, or a critic that does worse than "
             "chance on new rows. Read it as no dependence found."
+        )
+    elif result.low_bits <= 0 and result.p_value is not None and result.p_value < 0.01:
+        warnings.append(
+            "The p-value shows dependence, but the interval includes 0 bits: its size needs more rows."
         )
     elif result.low_bits <= 0:
         warnings.append(

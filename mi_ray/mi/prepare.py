@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from mi_ray.data.tasks import read_groups
 from mi_ray.errors import InputError
 from mi_ray.mi.auto.variable import MAX_ONE_HOT, MAX_ONE_HOT_CELLS, Variable, row_codes
 from mi_ray.mi.dependence import INDEPENDENT, RowDependence
 from mi_ray.tables.values import as_columns, as_labels, check_same_rows
 
-MIN_ROWS = 20
+MIN_ROWS, MIN_GROUPS = 20, 10
 MAX_CLASSES = 25_000
 _FEW_ROWS = 32  # so few distinct rows are the values of a discrete variable,
 _MANY_REPEATS = 20  # and so are rows that each come so often
@@ -24,10 +25,27 @@ class PreparedPairs:
     is_same: bool  # y equals x
     warnings: list[str]
     dependence: RowDependence = INDEPENDENT
+    z: Variable | None = None  # of I(x; y | z)
+
+
+@dataclass(frozen=True)
+class StudyDesign:
+    """`given`, `groups` and `ordered`, as the user passed them."""
+
+    given: Any = None
+    groups: Any = None
+    ordered: bool = False
+    names: tuple[str, str] = ("given", "groups")  # for messages
 
 
 def prepare(
-    x: Any, y: Any, names: tuple[str, str], *, y_is_labels: bool, one_hot_labels: bool = True
+    x: Any,
+    y: Any,
+    names: tuple[str, str],
+    *,
+    y_is_labels: bool,
+    one_hot_labels: bool = True,
+    design: StudyDesign | None = None,
 ) -> PreparedPairs:
     """`names` stand for the two inputs in messages. The label reader needs no `one_hot_labels`, nor their limits."""
     x_values, x_text = as_columns(x, names[0])
@@ -48,11 +66,22 @@ def prepare(
         )
     warnings = _blank_identifiers(x_values, x_text, names[0])
     warnings += _doubtful_labels(classes) if y_is_labels else _blank_identifiers(y_values, y_text, names[1])
-    rows, copy_warnings = rows_without_copies(x_values, y_values)
+    design = design or StudyDesign()
+    z_values, z_text = x_values[:, :0], dict[int, str]()
+    if design.given is not None:
+        z_values, z_text = as_columns(design.given, design.names[0])
+        check_same_rows(x_values, z_values, names[0], design.names[0])
+        warnings += _blank_identifiers(z_values, z_text, design.names[0])
+    groups = None if design.groups is None else read_groups(design.groups, design.names[1])
+    if groups is not None:
+        check_same_rows(x_values, groups, names[0], design.names[1])
+    rows, copy_warnings = _without_copies(x_values, y_values, z_values, groups)
     texts = [x_values[:, column] for column in x_text] + [y_values[:, column] for column in y_text]
+    texts += [z_values[:, column] for column in z_text if z_values.shape[1] > 1]  # alone, it is strata
     one_hot_width = sum(min(int(column.max()) + 1, MAX_ONE_HOT) for column in texts)
     if len(rows) * one_hot_width > MAX_ONE_HOT_CELLS:
         rows = np.random.default_rng(0).choice(rows, MAX_ONE_HOT_CELLS // one_hot_width, replace=False)
+        rows = np.sort(rows) if design.ordered or groups is not None else rows
         warnings.append(f"With so many classes, a random {len(rows)} of the rows were used, to save memory.")
     if len(rows) < len(x_values):
         x_values, y_values = x_values[rows], y_values[rows]
@@ -67,7 +96,42 @@ def prepare(
                 f"Classes of {name} after the commonest {MAX_ONE_HOT} were merged: the estimate reads low."
             )
     labels = np.array(classes)[codes[rows]] if y_is_labels else None
-    return PreparedPairs(*variables, labels, np.array_equal(x_values, y_values), warnings + copy_warnings)
+    z = None
+    if np.ptp(z_values[rows], axis=0).any():
+        z = Variable(z_values[rows], z_text)
+    elif design.given is not None:
+        warnings.append(f"Every row of {design.names[0]} is the same, so conditioning on it changes nothing.")
+    units = None if groups is None else _units(groups[rows], design.names[1], warnings)
+    dependence = RowDependence(units, bool(design.ordered))
+    return PreparedPairs(
+        *variables, labels, np.array_equal(x_values, y_values), warnings + copy_warnings, dependence, z
+    )
+
+
+def _units(groups: np.ndarray, name: str, warnings: list[str]) -> np.ndarray | None:
+    distinct, units = np.unique(groups, return_inverse=True)
+    if len(distinct) < MIN_GROUPS:
+        raise InputError(
+            f"{name} has {len(distinct)} group{'s' * (len(distinct) > 1)}, too few to hold any out: at least "
+            f"{MIN_GROUPS} are needed. For the MI within each of them, pass that column as given (--given)."
+        )
+    if len(distinct) < len(groups):
+        return units
+    warnings.append(f"No value of {name} repeats, so every row is a group of its own.")
+    return None
+
+
+def _without_copies(
+    x: np.ndarray, y: np.ndarray, z: np.ndarray, groups: np.ndarray | None
+) -> tuple[np.ndarray, list[str]]:
+    """Equal rows of one group never meet across a split, so only copies in other groups go."""
+    x = np.hstack([x, z]) if z.size else x
+    if groups is None:
+        return rows_without_copies(x, y)
+    codes = row_codes(np.column_stack([row_codes(x), row_codes(y), groups]).astype(float))
+    firsts = np.unique(codes, return_index=True)[1]
+    kept, warnings = rows_without_copies(x[firsts], y[firsts])
+    return np.flatnonzero(np.isin(codes, kept)), warnings
 
 
 def _doubtful_labels(classes: list[str]) -> list[str]:
