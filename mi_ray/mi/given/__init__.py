@@ -1,1 +1,3 @@
 """I(x; y | z): what x and y share beyond a third variable."""
+
+__all__: list[str] = []
