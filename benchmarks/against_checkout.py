@@ -1,7 +1,7 @@
 """Is the default sweep as fast as in another checkout? CPU time on one thread, taken in turns.
 
 python benchmarks/against_checkout.py step OTHER_CHECKOUT [--rounds 12]   # a step of training
-python benchmarks/against_checkout.py trial OTHER_CHECKOUT --rounds 4     # a whole trial, of each pairing in turn
+python benchmarks/against_checkout.py trial OTHER_CHECKOUT --rounds 4     # a trial, of each pairing in turn, and its control
 """
 
 import argparse
@@ -42,9 +42,12 @@ shared = {"data": {"size": 32}, "critic": {"steps": 90}, "measure": {"view_image
 pairings = itertools.cycle(f"class:{task}" for task in ("all", "color", "digit", "position"))
 warm_up = EncoderTrial(**shared | {"measure": {"only": "rankme"}}, train={"epochs": 1})
 trials = (EncoderTrial(**shared, train={"pairing": pairing, "epochs": 5}) for pairing in pairings)
-for _, config in zip(sys.stdin, itertools.chain([warm_up], trials)):
+control = EncoderTrial(**shared, train={"epochs": 0})
+pairs = ((trial, control.model_copy(update={"seed": seed})) for seed, trial in enumerate(trials))
+for _, configs in zip(sys.stdin, itertools.chain([[warm_up]], pairs)):
     started = time.process_time()
-    run(config)
+    for config in configs:
+        run(config)
     print(time.process_time() - started, flush=True)
 """,
 }

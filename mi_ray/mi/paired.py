@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -48,8 +48,15 @@ def _repeats(rows: Tensor) -> tuple[Tensor, Tensor]:
     return place, order[offset + torch.arange(len(place), device=rows.device)]
 
 
-def _partners(rows: Tensor) -> Tensor:
-    return torch.arange(len(rows), device=rows.device).roll(len(rows) // 2)
+def _bits_by_sharpness(scores: Tensor, rows: Tensor, sharpness: Sequence[float]) -> Tensor:
+    """(multiples, K): `pair_bits` of each multiple of the scores, which are overwritten."""
+    pairs, (anchor, again) = len(rows) // 2, _repeats(rows)
+    scores[anchor, again] = scores[anchor, (again + pairs) % len(rows)]
+    scores.diagonal().fill_(-math.inf)
+    scores -= scores.detach().amax(1, keepdim=True)
+    own = torch.cat([scores.diagonal(pairs), scores.diagonal(-pairs)])
+    loss = torch.stack([(scores * factor).exp_().sum(1).log() - own * factor for factor in sharpness])
+    return batch_limit_bits(pairs) - loss.view(-1, 2, pairs).mean(1) * BITS
 
 
 def pair_bits(scores: Tensor, rows: Tensor) -> Tensor:
@@ -58,34 +65,48 @@ def pair_bits(scores: Tensor, rows: Tensor) -> Tensor:
     In a finite set an anchor can be drawn again as its own negative. That pair's other item stands in,
     so the negatives keep their class balance and no anchor meets itself.
     """
-    pairs, (anchor, again) = len(rows) // 2, _repeats(rows)
-    scores = scores.index_put((anchor, again), scores[anchor, (again + pairs) % len(rows)])
-    scores.diagonal().fill_(-math.inf)
-    loss = functional.cross_entropy(scores, _partners(rows), reduction="none")
-    return batch_limit_bits(pairs) - loss.view(2, pairs).mean(0) * BITS
+    return _bits_by_sharpness(scores.clone(), rows, (1.0,))[0]
+
+
+@torch.no_grad()
+def _nats_and_gradient(
+    unit: Tensor, rows: Tensor, groups: Tensor, temperature: float
+) -> tuple[Tensor, Tensor]:
+    """Summed over the batch. By hand, the 2K × 2K matrix is made once and passed over half as often."""
+    (row, copies), (group, sizes) = _equals(rows), _equals(groups)
+    row, share = row.to(unit.dtype), 1 / (sizes - copies)[:, None]
+
+    def of_positives(values: Tensor) -> Tensor:
+        sums = torch.zeros_like(values).index_add_(0, group, values)
+        return sums.index_select(0, group).addcmul_(copies[:, None], values, value=-1)
+
+    positives = share * of_positives(unit)  # their mean score is the score of their mean
+    odds = torch.eq(row[:, None], row, out=unit.new_empty(len(row), len(row)))
+    odds.addmm_(unit, unit.T, beta=-1e4, alpha=1 / temperature)  # a row has no chance of its own copies
+    top = odds.amax(1, keepdim=True)
+    total = odds.sub_(top).exp_().sum(1, keepdim=True)
+    log_mean = top + (total / (len(rows) - copies)[:, None]).log()
+    gradient = positives + of_positives(share * unit) - odds @ unit / total - odds.T @ (unit / total)
+    return (unit * positives).sum() / temperature - log_mean.sum(), gradient / temperature
 
 
 def training_bits(critic: nn.Module, pairs: Pairs, config: CriticConfig) -> Tensor:
     """The bound on one batch, with each same-group view in it as a positive: less noise at no cost."""
     # No shape here depends on the data, so a step never waits for the device.
     rows = pairs.draw(config.batch_size)
-    unit = functional.normalize(critic(pairs.features[rows]), dim=1)
-    (row, copies), (group, sizes) = _equals(rows), _equals(pairs.groups[rows])
-    scaled, row = unit / config.temperature, row.short()
-    logits = scaled @ unit.T
-    with torch.no_grad():  # a row's chance of its own copies is then 0, and so is that gradient
-        logits.masked_fill_(row[:, None] == row, -1e4)
-    # The positives' mean score is the score of their mean, so only the partner's log chance needs the matrix.
-    sums = torch.zeros_like(unit).index_add(0, group, unit)
-    positives = (sums.index_select(0, group) - copies[:, None] * unit) / (sizes - copies)[:, None]
-    beyond_partner = (scaled * (positives - unit.roll(len(rows) // 2, 0))).sum(1).mean()
-    log_chance = beyond_partner - functional.cross_entropy(logits, _partners(rows))
-    return ((len(rows) - copies).log().mean() + log_chance) * BITS
+    unit = functional.normalize(critic(pairs.features.index_select(0, rows)), dim=1)
+    nats, gradient = _nats_and_gradient(unit, rows, pairs.groups[rows], config.temperature)
+    slope = (unit * gradient).sum()
+    return (nats + (slope - slope.detach())) * (BITS / len(rows))
 
 
-def _scores(critic: Critic, split: str, batches: list[Tensor]) -> Tensor:
+def _scores(critic: Critic, split: str, batches: list[Tensor], sharpness: Sequence[float]) -> Tensor:
+    """(multiples, pairs)"""
     embedded = critic.embed(split)
-    return torch.cat([pair_bits(critic.compare(embedded[rows]), rows) for rows in batches])
+    scored = (critic.compare(embedded.index_select(0, rows)) for rows in batches)
+    return torch.cat(
+        [_bits_by_sharpness(*one, sharpness) for one in zip(scored, batches, strict=True)], dim=1
+    )
 
 
 def _draw_batches(pairs: Pairs, size: int, least: int, most: int, passes: int) -> list[Tensor]:
@@ -95,7 +116,7 @@ def _draw_batches(pairs: Pairs, size: int, least: int, most: int, passes: int) -
 
 def _fit_network(
     splits: Mapping[str, Pairs], checks: list[Tensor], config: CriticConfig
-) -> tuple[list[Critic], Fit]:
+) -> tuple[Critic, Fit]:
     """The paper's critic: cosine similarity after a projection head."""
     train = splits["train"]
     device = train.features.device
@@ -106,12 +127,7 @@ def _fit_network(
     def embed(split: str) -> Tensor:
         return functional.normalize(torch.cat([network(part) for part in splits[split].features.split(8192)]))
 
-    def critics(sharpness: Sequence[float]) -> list[Critic]:
-        embedded = cache(embed)
-        return [
-            Critic("network", embedded, partial(_cosines, factor / config.temperature))
-            for factor in sharpness
-        ]
+    critic = Critic("network", embed, partial(_cosines, 1 / config.temperature))
 
     def objective(step: int) -> tuple[Tensor, Tensor]:
         optimizer.param_groups[0]["lr"] = config.lr * rate_share(step, steps, rise=10)
@@ -119,11 +135,11 @@ def _fit_network(
         return bits, bits
 
     def validate() -> float:
-        return max(float(_scores(critic, "val", checks).mean()) for critic in critics((0.4, 1.0)))
+        return float(_scores(critic, "val", checks, (0.4, 1.0)).mean(1).max())
 
     every, patience = max(15, steps // 30), config.patience or None
     fit = fit_critic(network, objective, optimizer, steps, validate=validate, every=every, patience=patience)
-    return critics(SHARPNESS), fit
+    return critic, fit
 
 
 def _cosines(scale: float, unit: Tensor) -> Tensor:
@@ -139,13 +155,20 @@ def paired_mi(
     with seeded(test.features.device, seed, "critic"):
         checks = _draw_batches(splits["val"], size, max(2, 1024 // size), max(16, 4096 // size), passes=1)
         batches = _draw_batches(test, size, max(4, 4096 // size), max(256, 65536 // size), passes=4)
-        networks, fit = _fit_network(splits, checks, config)
-    tried = [(float(_scores(critic, "val", checks).mean()), critic) for critic in [*networks, *others]]
-    validation_bits, best = max(tried, key=lambda pair: pair[0])
-    scores = _scores(best, "test", batches).double().cpu().numpy()
-    network_bits, network = max(tried[: len(networks)], key=lambda pair: pair[0])
+        network, fit = _fit_network(splits, checks, config)
+
+    def validated(critic: Critic, sharpness: Sequence[float]) -> tuple[float, float, Critic]:
+        bits, place = _scores(critic, "val", checks, sharpness).mean(1).max(0)
+        return float(bits), sharpness[place], critic
+
+    tried = [validated(network, SHARPNESS), *(validated(other, (1.0,)) for other in others)]
+    validation_bits, sharpness, best = max(tried, key=lambda one: one[0])
+    scores = _scores(best, "test", batches, [sharpness])[0].cpu().double().numpy()
+    network_bits, sharpness, _ = tried[0]
     if network_is_useful := network_bits > 0:
-        network_bits = float(scores.mean() if network is best else _scores(network, "test", batches).mean())
+        network_bits = float(
+            (scores if network is best else _scores(network, "test", batches, [sharpness])).mean()
+        )
     rows = torch.cat([batch.view(2, -1) for batch in batches], dim=1).cpu().numpy()
     bits, margin = float(scores.mean()), 1.96 * test.standard_error(rows, scores)
     ceiling, warnings = test.ceiling_bits(size), []

@@ -91,7 +91,9 @@ class Encoder(nn.Module):
             mode = "bilinear" if self.preprocessing.interpolation == "bilinear" else "bicubic"
             images = functional.interpolate(images.float(), self.input_size, mode=mode, antialias=True)
             images = images.clamp(0, 1)
-        return (images - self.mean) / self.std
+        # Spread over a whole image: with channels last, three numbers would be looped over three at a time.
+        blank = torch.zeros_like(images[:1])
+        return (images - (blank + self.mean)).div_(blank + self.std)
 
     def forward(self, images: Tensor) -> Tensor:
         if self.layer is not None:

@@ -23,4 +23,6 @@ class SmallCNN(nn.Module):
         self.num_features = 4 * channels[-1]
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.pool(self.blocks(images)).flatten(1)
+        # Flattened with channels last first, so that the gradient comes back in the blocks' own layout.
+        cells = self.pool(self.blocks(images)).permute(0, 2, 3, 1).flatten(1)
+        return cells.unflatten(1, (4, -1)).mT.flatten(1)

@@ -84,9 +84,15 @@ def _clustered(points: Tensor, labels: Tensor, classes: int, size: int) -> Tenso
 
 def _monomials(points: Tensor) -> Tensor:
     """Products of two coordinates, the coordinates, and 1: a Gaussian's log density is linear in these."""
-    first, second = torch.triu_indices(points.shape[1], points.shape[1])
+    first, second = torch.triu_indices(points.shape[1], points.shape[1], device=points.device)
     columns = points.T.contiguous()
-    return torch.cat([columns[first] * columns[second], columns, torch.ones_like(columns[:1])]).T
+    return torch.cat(
+        [
+            columns.index_select(0, first).mul_(columns.index_select(0, second)),
+            columns,
+            torch.ones_like(columns[:1]),
+        ]
+    ).T
 
 
 def _gaussians(sums: Tensor, width: int, size: int, pooling: float) -> Tensor:

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from scipy.special import ndtri
 from torch import Tensor, nn
-from torch.nn import functional
 
 from mi_ray.mi.fitting import fit_critic
 from mi_ray.mi.labels.fold import LabelFold, Scorer, Target
@@ -23,23 +22,21 @@ BUMPS = 3  # Gaussians in a measurement's density
 GRADIENT_ROWS = 3000
 
 
-class DensityHead(nn.Module):
+class BinDensity(nn.Module):
     """A mixture of Gaussians over a measurement's normal scores, read at the centre of each bin."""
 
     centres: Tensor
 
-    def __init__(self, width: int, target: Target) -> None:
+    def __init__(self, target: Target) -> None:
         super().__init__()
-        self.linear = nn.Linear(width, 3 * BUMPS)
-        self.register_buffer(
-            "centres", torch.tensor(ndtri(np.cumsum(target.shares) - target.shares / 2)).float()
-        )
+        centres = torch.tensor(ndtri(np.cumsum(target.shares) - target.shares / 2)).float()
+        self.register_buffer("centres", centres[:, None])
 
-    def forward(self, hidden: Tensor) -> Tensor:
-        weight, mean, log_sharpness = self.linear(hidden)[..., None].chunk(3, dim=1)  # (rows, bumps, 1)
+    def forward(self, outputs: Tensor) -> Tensor:
+        weight, mean, log_sharpness = outputs[:, None].chunk(3)  # (bumps, 1, rows)
         log_sharpness = log_sharpness.clamp(-3, 5)
         log_density = weight + log_sharpness - ((self.centres - mean) * log_sharpness.exp()).square() / 2
-        return log_density.logsumexp(1) + self.centres.square() / 2
+        return log_density.logsumexp(0) + self.centres.square() / 2
 
 
 class LabelNetwork(nn.Module):
@@ -58,14 +55,21 @@ class LabelNetwork(nn.Module):
         self.body = nn.Sequential(
             nn.Linear(len(variances), width), nn.SiLU(), nn.Linear(width, width), nn.SiLU()
         )
-        self.heads = nn.ModuleList(
-            nn.Linear(width, target.classes) if target.edges is None else DensityHead(width, target)
-            for target in targets.values()
+        # The tasks' heads are one matrix, since a step's time goes on the number of its operations.
+        self.sizes = [target.classes if target.edges is None else 3 * BUMPS for target in targets.values()]
+        heads = [nn.Linear(width, size) for size in self.sizes]
+        self.head_weight = nn.Parameter(torch.cat([head.weight for head in heads]))
+        self.head_bias = nn.Parameter(torch.cat([head.bias for head in heads])[:, None])
+        self.readouts = nn.ModuleList(
+            nn.Identity() if target.edges is None else BinDensity(target) for target in targets.values()
         )
 
-    def forward(self, rows: Tensor, noise: Tensor | float = 0.0) -> Tensor:
+    def forward(self, rows: Tensor, noise: Tensor | None = None) -> tuple[Tensor, ...]:
+        """What each task's readout turns into scores: (outputs, rows), which is fast for few classes too."""
         gain = self.log_gain.exp()
-        return self.body(rows * (gain * (gain.square() * self.variances).mean().rsqrt()) + noise)
+        gain = gain * (gain.square() * self.variances).mean().rsqrt()
+        hidden = self.body(rows * gain if noise is None else noise.addcmul(rows, gain))
+        return torch.addmm(self.head_bias, self.head_weight, hidden.T).split(self.sizes)
 
 
 def _inputs(fold: LabelFold) -> Tensor:
@@ -74,8 +78,8 @@ def _inputs(fold: LabelFold) -> Tensor:
 
 def _trained(fold: LabelFold) -> LabelNetwork:
     rows, inputs = fold.axes.rows["train"], _inputs(fold)
-    labels = [fold.labels(task, "train") for task in fold.targets]
-    log_priors = [(fold.counts(task, "train") + 1e-3).log() for task in fold.targets]
+    labels = torch.stack([fold.labels(task, "train") for task in fold.targets], dim=1)
+    log_priors = [(fold.counts(task, "train") + 1e-3).log()[:, None] for task in fold.targets]
     is_large = (
         len(rows) > 20_000
         or sum(target.classes for target in fold.targets.values() if target.edges is None) > 96
@@ -84,7 +88,7 @@ def _trained(fold: LabelFold) -> LabelNetwork:
         network = LabelNetwork(fold.axes.variances[inputs], fold.targets, 256 if is_large else 128).to(
             rows.device
         )
-        weights = [*network.body.parameters(), *network.heads.parameters()]
+        weights = [*network.body.parameters(), network.head_weight, network.head_bias]
         size = min(BATCH, len(rows))
         affordable = MOST_WORK / (size * sum(weight.numel() for weight in weights))
         steps = round(max(FEWEST_STEPS, min(EPOCHS * len(rows) / size, MOST_STEPS, affordable)))
@@ -101,16 +105,19 @@ def _trained(fold: LabelFold) -> LabelNetwork:
         offsets = torch.randint(2**16, (steps,)).tolist()
         passes = math.ceil(steps * size / len(rows))
         order = torch.cat([torch.randperm(len(rows), device=rows.device) for _ in range(passes)])
-        rows = rows[:, inputs]
+        rows = rows.index_select(1, inputs)
 
         def objective(step: int) -> tuple[Tensor, Tensor]:
             chosen = order[step * size : (step + 1) * size]
-            hidden = network(rows[chosen], noise[offsets[step] :][: size * len(inputs)].view(size, -1))
-            losses = [
-                functional.cross_entropy(head(hidden) + log_prior, wanted[chosen])
-                for head, wanted, log_prior in zip(network.heads, labels, log_priors, strict=True)
+            added = noise[offsets[step] :][: size * len(inputs)].view(size, -1)
+            outputs, wanted = network(rows.index_select(0, chosen), added), labels.index_select(0, chosen).T
+            log_chances = [
+                (readout(output) + log_prior).log_softmax(0).gather(0, own[None])
+                for readout, output, own, log_prior in zip(
+                    network.readouts, outputs, wanted, log_priors, strict=True
+                )
             ]
-            value = -torch.stack(losses).sum()
+            value = torch.cat(log_chances).sum() / size
             return value, value
 
         fit_critic(network, objective, optimizer, steps, schedule=schedule)
@@ -119,8 +126,8 @@ def _trained(fold: LabelFold) -> LabelNetwork:
 
 def mlp(fold: LabelFold, task: str) -> Scorer:
     network, inputs = fold.shared(_trained), _inputs(fold)
-    head = network.heads[list(fold.targets).index(task)]
-    return lambda rows: head(network(rows[:, inputs]))
+    place = list(fold.targets).index(task)
+    return lambda rows: network.readouts[place](network(rows.index_select(1, inputs))[place]).T.contiguous()
 
 
 def sensitive_directions(fold: LabelFold, task: str) -> tuple[Tensor, Tensor]:
