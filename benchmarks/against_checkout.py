@@ -26,10 +26,11 @@ from mi_ray.training.contrastive import ContrastiveTraining
 from mi_ray.trial import TrialContext
 
 keep_freed_memory()
+precision = {"precision": sys.argv[1]}
 """
 WORK = {
     "step": """
-config = EncoderTrial(data={"n_train": 2048}, train={"pairing": "class:digit", "epochs": 1})
+config = EncoderTrial(data={"n_train": 2048}, train=precision | {"pairing": "class:digit", "epochs": 1})
 data, context = open_images(config.data), TrialContext()
 for _ in sys.stdin:
     training = ContrastiveTraining(build_encoder(config.encoder, data.side), config, data, context.runtime)
@@ -40,8 +41,8 @@ for _ in sys.stdin:
     "trial": """
 shared = {"data": {"size": 32}, "critic": {"steps": 90}, "measure": {"view_images": 512}}
 pairings = itertools.cycle(f"class:{task}" for task in ("all", "color", "digit", "position"))
-warm_up = EncoderTrial(**shared | {"measure": {"only": "rankme"}}, train={"epochs": 1})
-trials = (EncoderTrial(**shared, train={"pairing": pairing, "epochs": 5}) for pairing in pairings)
+warm_up = EncoderTrial(**shared | {"measure": {"only": "rankme"}}, train=precision | {"epochs": 1})
+trials = (EncoderTrial(**shared, train=precision | {"pairing": pairing, "epochs": 5}) for pairing in pairings)
 control = EncoderTrial(**shared, train={"epochs": 0})
 pairs = ((trial, control.model_copy(update={"seed": seed})) for seed, trial in enumerate(trials))
 for _, configs in zip(sys.stdin, itertools.chain([[warm_up]], pairs)):
@@ -53,14 +54,15 @@ for _, configs in zip(sys.stdin, itertools.chain([[warm_up]], pairs)):
 }
 
 
-def worker(checkout, work):
+def worker(checkout, options):
     environment = os.environ | {
         "PYTHONPATH": str(checkout),
         "OMP_NUM_THREADS": "1",
         "CUDA_VISIBLE_DEVICES": "",
     }
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    return subprocess.Popen([sys.executable, "-P", "-c", START + WORK[work]], env=environment, **pipes)
+    command = [sys.executable, "-P", "-c", START + WORK[options.work], options.precision]
+    return subprocess.Popen(command, env=environment, **pipes)
 
 
 def seconds(process):
@@ -73,9 +75,10 @@ if __name__ == "__main__":
     parser.add_argument("work", choices=WORK)
     parser.add_argument("other", type=os.path.abspath)
     parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--precision", default="auto", choices=("auto", "float32", "bfloat16"))
     options = parser.parse_args()
     here = Path(__file__).absolute().parents[1]
-    with worker(here, options.work) as ours, worker(options.other, options.work) as theirs:
+    with worker(here, options) as ours, worker(options.other, options) as theirs:
         rounds = [[seconds(ours), seconds(theirs)] for _ in range(1 + options.rounds)]
     times = np.array(rounds[1:])
     low, high = np.exp(stats.ttest_1samp(np.log(times[:, 0] / times[:, 1]), 0).confidence_interval())
