@@ -1,7 +1,7 @@
 """Is the default sweep as fast as in another checkout? CPU time on one thread, taken in turns.
 
 python benchmarks/against_checkout.py step OTHER_CHECKOUT [--rounds 12]   # a step of training
-python benchmarks/against_checkout.py trial OTHER_CHECKOUT --rounds 4     # a trial, of each pairing in turn, and its control
+python benchmarks/against_checkout.py trial OTHER_CHECKOUT --rounds 4     # a trial of each pairing, and a control
 """
 
 import argparse

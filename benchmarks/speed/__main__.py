@@ -10,14 +10,14 @@ from dataclasses import replace
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks.speed import rows, whole_sweeps
+from benchmarks.speed import resnet, rows, whole_sweeps
 from benchmarks.speed.race import Options
 from mi_ray.tune.execution import keep_freed_memory
 
 # name -> the row, and whether bfloat16 changes it (features and measures are always float32)
 ROWS = {
     "views": (rows.views, False),
-    "resnet": (rows.resnet, True),
+    "resnet": (resnet.simclr, True),
     "class-mi": (rows.class_information, False),
     "measures": (rows.measures, False),
     "joint-critic": (rows.joint_critic, True),

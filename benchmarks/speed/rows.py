@@ -7,7 +7,6 @@ from functools import cache, partial
 
 import torch
 from PIL import Image
-from torch.utils.data import DataLoader
 
 from benchmarks.speed import baselines
 from benchmarks.speed.race import Options, Side, quality, race, share_of_peak, timed
@@ -20,6 +19,7 @@ from mi_ray.data.opening import open_images
 from mi_ray.metrics.extraction import extract_features
 from mi_ray.metrics.features import Features
 from mi_ray.metrics.measuring import measure_features
+from mi_ray.metrics.same_class import network_class_mi
 from mi_ray.mi.bounds import infonce
 from mi_ray.mi.critics import build_critic
 from mi_ray.models.build import build_encoder
@@ -80,35 +80,6 @@ def views(options: Options, count: int = 2048) -> None:
     race(f"{count} SimCLR views", Side("", lambda: [ours(batches[rows]) for rows in order]), rivals, options)
 
 
-def resnet(options: Options, pairs: int = 32) -> None:
-    from lightly.loss import NTXentLoss
-    from lightly.transforms import SimCLRTransform
-
-    settings = {"encoder.name": "resnet18", "train.batch_size": pairs, "train.precision": options.precision}
-    config = trial(settings | {"train.optimizer": "sgd"}, options)
-    training, data = training_of(config), open_images(config.data)
-    network = copy.deepcopy(training.objective.network).to(memory_format=torch.contiguous_format)
-    optimizer, loss = torch.optim.SGD(network.parameters(), config.train.lr, 0.9), NTXentLoss(0.2)
-    transform = SimCLRTransform(32, cj_strength=0.5, gaussian_blur=0, normalize=None)
-
-    def collate(rows: list[int]) -> torch.Tensor:
-        pairs = [transform(Image.fromarray(data.images[row])) for row in rows]
-        return torch.stack([view for side in zip(*pairs, strict=True) for view in side])
-
-    loader = iter(DataLoader(data.splits["train"], pairs, shuffle=True, collate_fn=collate))
-    step = step_of(training)
-    usual = Side(
-        "lightly, a DataLoader, float32", lambda: take_step(loss(*network(next(loader)).chunk(2)), optimizer)
-    )
-    usual.share, usual.target = 1 / 50, "2.5×" if options.precision == "bfloat16" else "1×"
-    seconds = race(f"50 SimCLR steps of ResNet-18, {pairs} pairs", Side("", step, 1 / 50), [usual], options)
-    batch = training.pairs(0)
-    with torch.no_grad():
-        theirs = loss(*training.objective.network(batch[0]).chunk(2))
-        quality("loss of one batch", float(training.objective(*batch)), float(theirs), 0.07)
-    share_of_peak(step, seconds / 50, options)
-
-
 def class_information(options: Options) -> None:
     _class_information("the small CNN", trained_encoder(), 30, options)
     resnet = training_of(trial({"encoder": {"name": "resnet18", "stem": "standard"}})).objective.network[0]
@@ -125,11 +96,11 @@ def _class_information(title: str, encoder: torch.nn.Module, timed_steps: int, o
 
     def ours() -> None:
         found["features"] = extract_features(encoder, data, config, CPU)
-        found["bits"] = measure_features(found["features"])[0]["mi_class_bits"]
+        found["bits"] = network_class_mi(found["features"], "all").mi_bits
 
     paper = partial(baselines.paper_mi, lambda: encoder(images[next(rows)] / 255), encoder.dim, timed_steps)
     usual = Side("the encoder at every critic step, 30 epochs", paper, timed_steps / steps, "20×")
-    race(f"Same-class MI of 10,000 images, {title}", Side("", ours), [usual], options, warm_up=False)
+    race(f"Lee's critic on 10,000 images, {title}", Side("", ours), [usual], options, warm_up=False)
 
     # The encoder is frozen and the pairs are not augmented, so stored features give the baseline's own answer.
     def stored(split: str):

@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from benchmarks.speed.race import Options, quality, timed
 from benchmarks.speed.rows import step_of, training_of, trial
 from mi_ray import Sweep
 from mi_ray.config.data import DataConfig
+from mi_ray.config.measures import MEASURES
 from mi_ray.data.opening import open_images
 from mi_ray.models.build import build_encoder
 from mi_ray.models.heads import projection_head
@@ -21,14 +22,20 @@ from mi_ray.runtime import Runtime
 from mi_ray.training.loop import take_step
 from mi_ray.tune.startup import embedded_ray
 
-EPOCHS, CRITIC_STEPS, TIMED_STEPS = 5, 30 * 8192 // 256, 20
+# A quarter of the default sweep's images and one seed, so that the baseline can run whole. Neither side takes
+# the SimCLR MI: with views made image by image at every step, it would be most of the baseline's time.
+SIZES = {"n_train": 2048, "n_val": 512, "n_test": 1024}
+EPOCHS, CRITIC_STEPS = 10, 30 * SIZES["n_train"] // 256
+TASKS = ("all", "color", "digit", "position")
 
 
 def tutorial_trial(config: dict) -> dict:
-    """The same model and steps. Each critic runs a few steps, and the time that the rest would take is returned."""
-    data = open_images(DataConfig())
+    """The same model and steps, and the paper's way of estimating. Without a task, it is the untrained control."""
+    torch.manual_seed(0)
+    np.random.seed(0)
+    data = open_images(DataConfig(**SIZES))
     images = torch.from_numpy(data.images[:].copy()).permute(0, 3, 1, 2)
-    train, labels = data.splits["train"], data.labels[config["task"]]
+    train, labels = data.splits["train"], data.labels[config["task"] or "all"]
     members = {label: train[labels[train] == label] for label in set(labels)}
 
     class Pairs(torch.utils.data.Dataset):
@@ -44,7 +51,7 @@ def tutorial_trial(config: dict) -> dict:
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimizer, 0.005, EPOCHS * len(train) // 64, pct_start=0.05
     )
-    for _ in range(config["epochs"]):
+    for _ in range(EPOCHS if config["task"] else 0):
         for sides in DataLoader(Pairs(), 64, shuffle=True, drop_last=True):
             take_step(baselines.nt_xent(network(torch.cat(sides)), 0.2), optimizer)
             schedule.step()
@@ -62,44 +69,51 @@ def tutorial_trial(config: dict) -> dict:
 
     with torch.no_grad():
         found = baselines.plain_measures(rows, views(train[:512].repeat(4)).view(512, 4, -1).numpy(), tasks)
-    started = time.perf_counter()
-    for of_task in tasks.values():
-        drawn = baselines.same_class_rows(of_task["train"], 256)
-        baselines.paper_mi(
-            lambda drawn=drawn: encoder(images[train[next(drawn)]] / 255), encoder.dim, TIMED_STEPS
+
+    def batches(task: str, split: str):
+        drawn = baselines.same_class_rows(tasks[task][split], 256)
+        return lambda: encoder(images[data.splits[split][next(drawn)]] / 255)
+
+    for task in tasks:
+        found[f"bits {task}"] = baselines.paper_mi(
+            batches(task, "train"), encoder.dim, CRITIC_STEPS, batches(task, "test")
         )
-    baselines.paper_mi(lambda: views(np.tile(np.random.choice(train, 256), 2)), encoder.dim, TIMED_STEPS)
-    untimed = (time.perf_counter() - started) * (CRITIC_STEPS / TIMED_STEPS - 1)
-    return {"accuracy": found["accuracy all"], "untimed": untimed}
+    return {key: float(value) for key, value in found.items()}
 
 
 def infomin(options: Options) -> None:
-    """One round only: it takes minutes. The baseline runs a trained trial and a control, and is scaled to 12 + 3."""
+    """One round only: it takes minutes."""
+    settings = {
+        "data": SIZES,
+        "train": {"epochs": EPOCHS, "precision": options.precision},
+        "measure.only": [name for name in MEASURES if name != "mi_simclr"],
+    }
     with tempfile.TemporaryDirectory() as out:
         started = time.perf_counter()
-        table = Sweep.load("infomin").run(out, set={"train.precision": options.precision}, gpus_per_trial=0)
-        ours, started = time.perf_counter() - started, time.perf_counter()
-        with embedded_ray(dashboard=True, num_gpus=0):
-            import ray
-            from ray import tune
+        table = Sweep.load("infomin").run(out, set=settings, seeds=1, gpus_per_trial=0)
+        ours = time.perf_counter() - started
+    usual, theirs = tutorial_sweep()
+    print(f"\nThe InfoMin sweep on {SIZES['n_train']} images ({options.precision}): ours {ours:.0f} s")
+    print(f"  {usual / ours:.1f}×, target 4×: Tune as in its tutorials, float32, {usual:.0f} s")
+    own = table[table["train.pairing"] == "class:" + table["task"]]
+    for what, column, within in (("accuracy", "accuracy", 0.01), ("bits", "mi_class_network_bits", 0.1)):
+        usual_mean = np.mean([theirs[task][f"{what} {task}"] for task in TASKS])
+        quality(f"{column}, the mean of each pairing's own task", own[column].mean(), usual_mean, within)
 
-            cores, start_up = ray.cluster_resources()["CPU"], time.perf_counter() - started
-            space = {"task": "all", "epochs": tune.grid_search([EPOCHS, 0])}
-            settings = tune.RunConfig(storage_path=out, verbose=0)
-            begun = time.time()
-            trained, control = (
-                run.metrics
-                for run in tune.Tuner(tutorial_trial, param_space=space, run_config=settings).fit()
-            )
-    each = [run["timestamp"] - begun + run["untimed"] for run in (trained, control)]
-    usual = start_up + (12 * each[0] + 3 * each[1]) / min(cores, 15)
-    print(f"\nThe default InfoMin sweep ({options.precision}): ours {ours:.0f} s")
-    print(
-        f"  {usual / ours:.1f}×, target 4×: Tune as in its tutorials, {usual:.0f} s, "
-        f"from 2 of 15 trials and {TIMED_STEPS} of each critic's {CRITIC_STEPS} steps"
-    )
-    own = table[(table["train.pairing"] == "class:all") & (table["task"] == "all")]
-    quality("accuracy of class:all", own["accuracy"].mean(), trained["accuracy"], 0.01)
+
+@cache
+def tutorial_sweep() -> tuple[float, dict]:
+    """Its seconds, with Ray's start-up, and each pairing's results."""
+    started = time.perf_counter()
+    with tempfile.TemporaryDirectory() as out, embedded_ray(dashboard=True, num_gpus=0):
+        from ray import tune
+
+        space, settings = (
+            {"task": tune.grid_search([*TASKS, None])},
+            tune.RunConfig(storage_path=out, verbose=0),
+        )
+        runs = tune.Tuner(tutorial_trial, param_space=space, run_config=settings).fit()
+        return time.perf_counter() - started, {run.config["task"]: run.metrics for run in runs}
 
 
 def gpu(options: Options) -> None:
