@@ -1,5 +1,5 @@
 # mi-ray run examples/ablation.yaml --set images=PATH
-# PATH holds labelled images in any form of docs/images.md. docs/ablations.md shows the result on CIFAR-10.
+# PATH holds labelled images in any form of docs/images.md. The README shows the result on CIFAR-10.
 name: views
 question: Which of SimCLR's augmentations does a small encoder need?
 variables: {images: null}

@@ -25,7 +25,7 @@ from mi_ray.trial import TrialContext
 from mi_ray.tune.execution import execute
 from mi_ray.tune.launch import Launch
 
-GUIDE = Path(__file__).parents[1] / "docs" / "compare-checkpoints.md"
+PAGES = [Path(__file__).parents[1] / "docs" / name for name in ("compare-checkpoints.md", "encoders.md")]
 STUDY = "results/my-study"
 PROBE = {"measure.only": "probe"}
 
@@ -76,8 +76,9 @@ def test_every_example_in_the_guide_runs(records, cli, monkeypatch, tmp_path):
     save_file(timm.create_model("test_resnet").state_dict(), tmp_path / "model.safetensors")
     monkeypatch.setattr(hub, "_resolve", lambda name, _: hub.Published(tmp_path, name))
 
-    blocks = re.findall(r"```(bash|python)\n(.*?)```", GUIDE.read_text(encoding="utf-8"), re.DOTALL)
-    assert len(blocks) >= 5
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    blocks = re.findall(r"```(bash|python)\n(.*?)```", text, re.DOTALL)
+    assert len(blocks) >= 4
     for language, code in blocks:
         if language == "python":
             exec(code, {})

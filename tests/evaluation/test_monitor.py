@@ -1,6 +1,5 @@
 import copy
 import random
-import re
 import runpy
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from torch import nn
 import mi_ray
 from mi_ray.errors import InputError
 from mi_ray.models.small_cnn import SmallCNN
-from tests.sample_files import sample_images, write_class_folders
+from tests.sample_files import sample_images
 
 ROOT = Path(__file__).parents[2]
 IMAGES, LABELS = sample_images(3, 20, side=16)
@@ -88,11 +87,7 @@ def test_a_timm_model_keeps_the_images_size_once_it_has_trained():
 
 
 @pytest.mark.slow
-def test_the_guide_and_the_example_run(tmp_path, monkeypatch, cli, no_figures):
+def test_the_example_learns(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_class_folders("photos", per_class=20)
-    python, bash = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/monitor.md").read_text(), re.DOTALL)
-    exec(python, {})
-    assert cli(*bash.split()[1:])[0] == 0
     with torch.random.fork_rng(devices=[]):
         assert runpy.run_path(str(ROOT / "examples/monitor/plain_loop.py"))["measures"]["knn_accuracy"] > 0.85

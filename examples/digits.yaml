@@ -1,0 +1,8 @@
+base:
+  data: {name: digits, size: 16}   # yours: {name: images, path: photos, size: 32}
+  train.epochs: 3
+  measure.only: probe
+ablate:                            # each changes the base in one way
+  no crop: {augment.crop_scale: 1}
+  no flip: {augment.flip_probability: 0}
+decide: {metric: accuracy, margin: 0.02, max_seeds: 8}
