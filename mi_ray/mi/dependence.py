@@ -9,6 +9,9 @@ import numpy as np
 from mi_ray.data.splits import split_rows, stratified_split
 from mi_ray.intervals import error_of_mean, t_interval, t_reach
 
+# Data that is simulated from the same seed would otherwise be the very numbers that its rows are split by.
+_OWN_STREAM = 0x5EED_5B17
+
 
 @dataclass(frozen=True)
 class RowDependence:
@@ -37,6 +40,7 @@ class RowDependence:
         self, rows: np.ndarray, fractions: Sequence[float], seed: int, classes: np.ndarray | None = None
     ) -> list[np.ndarray]:
         """`rows` in parts, each in random order, with every unit whole. `classes` (N,) keep their shares."""
+        seed ^= _OWN_STREAM
         labels = None if classes is None else classes[rows]
         if self.units is None:
             parts = stratified_split(labels, len(rows), fractions, seed)
