@@ -65,7 +65,9 @@ def estimate(
     from mi_ray.mi.prepare import StudyDesign, prepare
 
     check_options(estimator, critic, seed)
-    design = StudyDesign(taken.get("--given"), taken.get("--groups"), ordered, (str(given), str(groups)))
+    design = StudyDesign(
+        taken.get("--given"), taken.get("--groups"), ordered, (str(given), str(groups)), "," in str(given)
+    )
     check_design(estimator, design)
     pairs = prepare(
         sides["--x"],

@@ -15,6 +15,7 @@ from mi_ray.errors import InputError
 from mi_ray.metrics.arrays import features_of_arrays
 from mi_ray.metrics.given_rows import FEWEST_ROWS, feature_matrix, given_groups, given_split, given_tasks
 from mi_ray.metrics.measuring import take_measures
+from mi_ray.mi.row_names import without_row_names
 from mi_ray.runtime import own_torch_state, runtime_for
 from mi_ray.text import for_json
 
@@ -63,6 +64,8 @@ def measure(
     tasks = given_tasks(labels, config, rows)
     if is_table:
         rows, warnings = only_features(features, tasks, groups is not None, split is not None)
+    else:
+        rows, warnings = without_row_names(rows, "features")
     matrix = feature_matrix(rows) if is_table else rows
     tasks = {name: tasks[name] for name in config.measure.tasks_among(list(tasks))}
     kinds = {task.kind for task in tasks.values()}

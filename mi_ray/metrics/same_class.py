@@ -13,11 +13,12 @@ from mi_ray.data.readers.labels import a_few
 from mi_ray.errors import InputError
 from mi_ray.metrics.arrays import features_of_arrays
 from mi_ray.metrics.features import Features
+from mi_ray.mi.copies import rows_without_copies
 from mi_ray.mi.labels.bits import same_class_information
 from mi_ray.mi.paired import paired_mi
 from mi_ray.mi.pairs import ClassPairs
-from mi_ray.mi.prepare import rows_without_copies
 from mi_ray.mi.result import MIEstimate
+from mi_ray.mi.row_names import without_row_names
 from mi_ray.runtime import own_torch_state
 from mi_ray.tables.values import as_labels, as_matrix, check_same_rows
 
@@ -68,16 +69,16 @@ def class_mi(
         2.0
     """
     config = resolve_config(CriticConfig, {"batch_size": batch_size, "steps": steps})
+    features, warnings = without_row_names(features, "features")
     matrix, (codes, names) = as_matrix(features, "features"), as_labels(labels, "labels")
     check_same_rows(matrix, codes, "features", "labels")
     estimate = class_mi_of_items(matrix, codes, names, config, seed)
     if copies := len(codes) - len(rows_without_copies(matrix, codes[:, None].astype(float))[0]):
-        message = (
+        warnings.append(
             f"{copies} rows are exact copies of others. If they are the same items, a critic recognises them "
             "and reads bits that are not there: keep one row per item."
         )
-        estimate = replace(estimate, warnings=[*estimate.warnings, message])
-    return estimate
+    return replace(estimate, warnings=estimate.warnings + warnings)
 
 
 def features_of_items(matrix: np.ndarray, codes: np.ndarray, config: CriticConfig, seed: int) -> Features:

@@ -8,13 +8,13 @@ import numpy as np
 from mi_ray.data.tasks import read_groups
 from mi_ray.errors import InputError
 from mi_ray.mi.auto.variable import MAX_ONE_HOT, MAX_ONE_HOT_CELLS, Variable, row_codes
+from mi_ray.mi.copies import rows_without_copies
 from mi_ray.mi.dependence import INDEPENDENT, RowDependence
-from mi_ray.tables.values import as_columns, as_labels, check_same_rows
+from mi_ray.mi.row_names import without_row_names
+from mi_ray.tables.values import as_columns, as_labels, as_table, check_same_rows
 
 MIN_ROWS, MIN_GROUPS = 20, 10
 MAX_CLASSES = 25_000
-_FEW_ROWS = 32  # so few distinct rows are the values of a discrete variable,
-_MANY_REPEATS = 20  # and so are rows that each come so often
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class StudyDesign:
     groups: Any = None
     ordered: bool = False
     names: tuple[str, str] = ("given", "groups")  # for messages
+    is_given_by_name: bool = False  # its columns were each asked for, so none is taken for an id
 
 
 def prepare(
@@ -48,6 +49,8 @@ def prepare(
     design: StudyDesign | None = None,
 ) -> PreparedPairs:
     """`names` stand for the two inputs in messages. The label reader needs no `one_hot_labels`, nor their limits."""
+    whole_x, y = as_table(x, names[0]), as_table(y, names[1])
+    x, warnings = without_row_names(whole_x, names[0], None if y_is_labels else y)
     x_values, x_text = as_columns(x, names[0])
     if y_is_labels:
         codes, classes = as_labels(y, names[1])
@@ -57,19 +60,25 @@ def prepare(
             )
         y_values, y_text = codes[:, None].astype(float), {0: names[1]} if one_hot_labels else {}
     else:
+        y, y_warnings = without_row_names(y, names[1], whole_x)
         y_values, y_text = as_columns(y, names[1])
+        warnings += y_warnings
     check_same_rows(x_values, y_values, *names)
     if len(x_values) < MIN_ROWS:
         raise InputError(
             f"{names[0]} has {len(x_values)} row{'s' * (len(x_values) > 1)}, too few to hold any out. "
             f"Give at least {MIN_ROWS}, one item a row; a few hundred are needed for a useful answer."
         )
-    warnings = _blank_identifiers(x_values, x_text, names[0])
+    warnings += _blank_identifiers(x_values, x_text, names[0])
     warnings += _doubtful_labels(classes) if y_is_labels else _blank_identifiers(y_values, y_text, names[1])
     design = design or StudyDesign()
     z_values, z_text = x_values[:, :0], dict[int, str]()
     if design.given is not None:
-        z_values, z_text = as_columns(design.given, design.names[0])
+        given = design.given
+        if not design.is_given_by_name:
+            given, z_warnings = without_row_names(given, design.names[0], is_given=True)
+            warnings += z_warnings
+        z_values, z_text = as_columns(given, design.names[0])
         check_same_rows(x_values, z_values, names[0], design.names[0])
         warnings += _blank_identifiers(z_values, z_text, design.names[0])
     groups = None if design.groups is None else read_groups(design.groups, design.names[1])
@@ -161,41 +170,3 @@ def _blank_identifiers(values: np.ndarray, text_columns: dict[int, str], name: s
             values[:, position] = 0
             warnings.append(f"Column {header!r} of {name} was left out: its text hardly ever repeats.")
     return warnings
-
-
-def rows_without_copies(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """The rows to keep, and warnings. Discrete data repeats by nature, and keeps every row."""
-    n = len(x)
-    codes = row_codes(x), row_codes(y)
-    first = np.sort(np.unique(codes[0] * n + codes[1], return_index=True)[1])
-    if len(first) == n or len(first) <= _FEW_ROWS:
-        return np.arange(n), []
-    # Copies show as a variable that repeats only together with the other, and could not repeat by chance.
-    if not any(
-        its_codes.max() + 1 >= 0.9 * len(first) and _never_repeats_by_chance(values[first])
-        for values, its_codes in zip((x, y), codes, strict=True)
-    ):
-        return np.arange(n), []
-    if n > _MANY_REPEATS * len(first):
-        return np.arange(n), [
-            f"The {n} rows hold only {len(first)} distinct pairs, read as the values of a discrete "
-            "variable. If they are copies of the same items, these bits are not real: remove the copies."
-        ]
-    return first, [
-        f"{n - len(first)} of the {n} rows are exact copies of other rows and were left out, "
-        "as a critic would recognise them."
-    ]
-
-
-def _never_repeats_by_chance(rows: np.ndarray) -> bool:
-    """Whether the columns can spell far more rows than there are."""
-    log_rows = 0.0
-    for column in rows[:5000].T:
-        values, counts = np.unique(column, return_counts=True)
-        span = values[-1] - values[0]
-        if len(values) > counts.sum() / 2 and span > 10 * len(values) * np.diff(values).min():
-            return True  # measurements, on no coarse grid
-        log_rows -= np.log(((counts / counts.sum()) ** 2).sum())
-        if log_rows > 3 * np.log(len(rows)) + 5:
-            return True
-    return False

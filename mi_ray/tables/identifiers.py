@@ -62,6 +62,12 @@ def is_quantity_name(name: object) -> bool:
     return not _QUANTITIES.isdisjoint(words := name_words(name)) and words[-1] not in _ID_WORDS
 
 
+def is_id_name(name: object) -> bool:
+    """Whether a column's name says that it holds row numbers or ids, as `index`, `SampleID` and none at all do."""
+    words = name_words(name)
+    return bool(_UNNAMED.fullmatch(" ".join(words))) or (words[-1] in _ID_WORDS and not is_label_name(name))
+
+
 def is_group_name(name: object) -> bool:
     """`patient` and `SlideID` name groups; `patient_age` and `scan_type` say something about them."""
     words = [word for word in name_words(name) if word not in _ID_WORDS | {"name", "number", "num", "code"}]
@@ -93,8 +99,7 @@ def is_identifier(name: object, values: Iterable[Any]) -> bool:
     if len(cells) < 3 or (whole is None and cells.dtype.kind != "O"):
         return False
     words, distinct = name_words(name), cells.nunique()
-    is_unnamed = bool(_UNNAMED.fullmatch(" ".join(words)))
-    is_named = is_unnamed or (words[-1] in _ID_WORDS and not is_label_name(name))
+    is_unnamed, is_named = bool(_UNNAMED.fullmatch(" ".join(words))), is_id_name(name)
     if distinct > 0.9 * len(cells) and (is_named or (whole is None and len(cells) >= 10)):
         return True
     if whole is None or is_quantity_name(name):

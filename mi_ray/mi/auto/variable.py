@@ -17,6 +17,7 @@ MAX_ONE_HOT = 1024  # features a variable, beyond those of its text columns
 MAX_ONE_HOT_CELLS = 10**8
 MAX_COMPONENTS = 512
 _FEW_COLUMNS = 16
+_ATOM_SHARE = 0.03
 _WIDE = 256  # more columns than this are kept in float32
 
 
@@ -47,15 +48,42 @@ def standard_scores(values: np.ndarray) -> np.ndarray:
     return scores / np.maximum(scores.std(axis=0), 1e-12)
 
 
+def grid_step(column: np.ndarray) -> float | None:
+    """The step of the grid that the values lie on, if they do."""
+    gaps = np.diff(np.unique(column))
+    if not len(gaps):
+        return None
+    if not (column % 1).any() and gaps.max() < 2**53:  # sparse counts need not have a gap of one step
+        return float(np.gcd.reduce(gaps.astype(np.int64)))
+    steps = gaps / gaps.min()
+    return float(gaps.min()) if np.abs(steps - steps.round()).max() < 1e-2 and steps.max() < 1e9 else None
+
+
+def is_atom(column: np.ndarray) -> np.ndarray:
+    """(N,): whether a row's value is one that a fair share of the rows hold."""
+    _, places, counts = np.unique(column, return_inverse=True, return_counts=True)
+    return counts[places] > max(_ATOM_SHARE * len(column), 2)
+
+
 def normal_scores(column: np.ndarray) -> np.ndarray:
     """A rising map to about N(0, 1). It is linear between quantiles, as exact ranks would add noise."""
     ordered, n = np.sort(column), len(column)
     reach = ndtri(1 - 0.5 / n)
     grid = np.linspace(-reach, reach, 8 + round(1.5 * n ** (1 / 3)))
     knots = np.unique(ordered[np.searchsorted(_quantile_scores(n), grid).clip(0, n - 1)])
-    knots = np.union1d(knots, ordered[[0, -1]])
+    # An atom gets a knot on either side, and so stands apart from those near it.
+    beside_atom = np.convolve(is_atom(ordered), np.ones(3))[1:-1] > 0
+    knots = np.union1d(knots, np.append(ordered[beside_atom], ordered[[0, -1]]))
     heights = ndtri((ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / (2 * n))
     return np.interp(column, knots, heights)
+
+
+def whitened(features: np.ndarray) -> np.ndarray:
+    """Centred features made uncorrelated and of deviation 1, with their axes turned as little as can be."""
+    variances, directions = np.linalg.eigh(features.T @ features.astype(float) / len(features))
+    real = variances > 1e-6 * variances[-1]
+    scores = features @ (directions[:, real] / np.sqrt(variances[real]))
+    return scores @ directions.T if real.all() else scores
 
 
 @lru_cache(maxsize=1)
@@ -82,6 +110,11 @@ class Variable:
     def has_levels(self) -> bool:
         """Whether the "levels" view differs from the "ranks" view."""
         return any(codes.max() > 1 and not self.unordered[index] for index, codes in self.levels.items())
+
+    @cached_property
+    def has_ties(self) -> np.ndarray:
+        """(D,): whether more than a few of a column's values repeat."""
+        return np.array([len(np.unique(column)) < (1 - _ATOM_SHARE) * len(column) for column in self.columns])
 
     @property
     def is_discrete(self) -> bool:

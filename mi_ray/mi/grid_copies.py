@@ -1,0 +1,111 @@
+"""Finds copies among rounded values and counts, which also repeat by chance.
+
+By nature, rows are equal about as often as they are one step apart. Copies add only to the equal ones. Sharp
+dependence does so too, so a surplus counts only where that is ruled out.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mi_ray.mi.auto.variable import grid_step, row_codes
+
+_FEWEST_STEPS = 20  # distinct values of a column
+MOST_COPIES = 12  # of one row. More are a common value
+_MOST_COLUMNS = 8
+_MOST_SPIKES = 8  # with more, the values are class numbers
+_LOOSE, _FUNCTION = 0.15, 0.95  # shares of one side's equal pairs that are equal on the other side too
+
+
+@dataclass(frozen=True)
+class GridCells:
+    """Distinct rows, as cells along one column."""
+
+    cells: np.ndarray  # (rows,): each row's cell
+    beside: np.ndarray  # (2, cells): the cells one step down and up, or −1
+
+    @classmethod
+    def along(cls, column: np.ndarray, rest: np.ndarray | int = 0) -> "GridCells":
+        """Rows share a cell if they are equal in the column and in their codes `rest`. Off a grid, as for
+        logarithms of counts, a step leads to the next value."""
+        step = grid_step(column)
+        places = (
+            np.rint((column - column.min()) / step) if step else np.unique(column, return_inverse=True)[1]
+        )
+        spots, cells = np.unique(places + 1j * rest, return_inverse=True)
+        found = spots.searchsorted(wanted := spots + np.array([[-1], [1]])).clip(max=len(spots) - 1)
+        return cls(cells, np.where(spots[found] == wanted, found, -1))
+
+    def own(self, counts: np.ndarray) -> np.ndarray:
+        return np.bincount(self.cells, counts)[self.cells]
+
+    def neighbours(self, counts: np.ndarray) -> np.ndarray:
+        """(2, rows): the counts one step down and up."""
+        return np.append(np.bincount(self.cells, counts), 0)[self.beside[:, self.cells]]
+
+    def equal_pairs(self, counts: np.ndarray, among: np.ndarray | bool = True) -> float:
+        return float((counts * (self.own(counts) - 1) * among).sum() / 2)
+
+    def chance_pairs(self, counts: np.ndarray, among: np.ndarray | bool = True) -> float:
+        """The equal pairs to expect, from the neighbours."""
+        return float((counts * self.neighbours(counts).mean(axis=0) * among).sum() / 2)
+
+    def spikes(self, counts: np.ndarray) -> np.ndarray:
+        return self.own(counts) > 2 * self.neighbours(counts).max(axis=0) + MOST_COPIES
+
+
+def thinned_on_grid(sides: Sequence[tuple[np.ndarray, np.ndarray]], counts: np.ndarray) -> np.ndarray:
+    """How many to keep of each distinct row. `sides` hold those rows' values and codes, for x and for y."""
+    table = np.hstack([values for values, _ in sides])
+    if table.shape[1] > _MOST_COLUMNS:
+        return counts
+    fine = [index for index, column in enumerate(table.T) if len(np.unique(column)) >= _FEWEST_STEPS]
+    if not fine:
+        return counts
+    columns = [GridCells.along(table[:, index]) for index in fine]
+    spikes = [column.spikes(counts) for column in columns]
+    if any(len(set(column.cells[rows])) > _MOST_SPIKES for column, rows in zip(columns, spikes, strict=True)):
+        return counts
+    is_plain = ~np.any(spikes, axis=0)  # no zero of a zero-inflated column, and no censored end
+    joints = [GridCells.along(table[:, index], row_codes(np.delete(table, index, axis=1))) for index in fine]
+    joint = max(joints, key=lambda cells: cells.chance_pairs(counts, is_plain))
+    # Copies stand out, and do harm, where the table is sparse.
+    is_sparse = is_plain & (counts + joint.neighbours(counts).sum(axis=0) <= MOST_COPIES)
+    equal, chance = joint.equal_pairs(counts, is_sparse), joint.chance_pairs(counts, is_sparse)
+    if equal < 1.25 * chance + 4 * math.sqrt(2 * chance + 1):
+        return counts
+    finest = max(range(len(fine)), key=lambda index: columns[index].cells.max())
+    column, plain = columns[finest], counts * is_plain
+    together = equal / min(
+        counts @ (is_sparse * (np.bincount(codes, plain)[codes] - 1)) / 2 for _, codes in sides
+    )
+    if together < _LOOSE and _are_magnitudes(table[:, fine[finest]], column, plain):
+        return _thinned(counts, joint, is_sparse)
+    # Dependence leaves a column's own ties alone, and copies do not.
+    surplus, error = (
+        column.equal_pairs(plain) - column.chance_pairs(plain),
+        math.sqrt(2 * column.chance_pairs(plain) + 1),
+    )
+    if together < _FUNCTION and 3 * error < surplus < joint.equal_pairs(plain) + 3 * error:
+        return _thinned(counts, column, is_plain)
+    return counts
+
+
+def _are_magnitudes(values: np.ndarray, column: GridCells, counts: np.ndarray) -> bool:
+    """Class numbers have no neighbours. Fractions do, and so do values whose counts rise and fall smoothly."""
+    if_flat = counts.sum() ** 2 / (column.cells.max() + 1) / 2
+    return bool((values % 1).any() or column.chance_pairs(counts) > 1.2 * if_flat)
+
+
+def _thinned(counts: np.ndarray, cells: GridCells, among: np.ndarray) -> np.ndarray:
+    """Drops repeats `among` these rows until chance explains the rest, and the same share of the other rows."""
+    kept, rng = counts, np.random.default_rng(0)
+    for _ in range(100):
+        share = kept[among].sum() / counts[among].sum()
+        kept = np.where(among, kept, np.rint(share * counts).clip(1).astype(int))
+        if cells.equal_pairs(kept, among) <= cells.chance_pairs(kept, among):
+            break
+        kept = 1 + rng.binomial(kept - 1, 0.95)
+    return kept
