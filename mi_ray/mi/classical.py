@@ -14,7 +14,7 @@ from mi_ray.mi.registered import function
 
 NEIGHBOURS = 5
 _TREE_COLUMNS = 12  # beyond this a k-d tree visits every point anyway, and slowly
-_BLOCK_CELLS = 2**22
+_BLOCK_CELLS = 2**18
 
 
 def ksg(x: np.ndarray, y: np.ndarray, k: int = NEIGHBOURS) -> float:
@@ -30,32 +30,46 @@ def ksg_terms(x: np.ndarray, y: np.ndarray, k: int = NEIGHBOURS) -> np.ndarray:
     """Each row's term of `ksg`, (N,)."""
     if len(x) <= k:
         raise InputError(f"KSG with {k} neighbours needs more than {k} rows, but there are {len(x)}.")
+    return ksg_terms_by_rank(_standard_scores(x), _standard_scores(y), np.array([k]))[:, 0]
+
+
+def ksg_terms_by_rank(x: np.ndarray, y: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """(N, ranks): each row's term at each k, on the columns as they are."""
     # The estimator assumes that no two distances are equal, so faint noise breaks ties.
     noise = np.random.default_rng(0)
-    x, y = (side + 1e-10 * noise.standard_normal(side.shape) for side in map(_standard_scores, (x, y)))
-    count = _count_by_tree if x.shape[1] + y.shape[1] <= _TREE_COLUMNS else _count_by_blocks
-    near_x, near_y = count(x, y, k)  # rows nearer than the k-th joint neighbour, the row itself included
-    return digamma(k) + digamma(len(x)) - digamma(near_x) - digamma(near_y)
+    x, y = (side + 1e-10 * noise.standard_normal(side.shape) for side in (x, y))
+    is_narrow = x.shape[1] + y.shape[1] <= (_TREE_COLUMNS if len(ranks) == 1 else 2)
+    # Rows nearer than the k-th joint neighbour, the row itself included.
+    near_x, near_y = (_count_by_tree if is_narrow else _count_by_blocks)(x, y, ranks)
+    return digamma(ranks) + digamma(len(x)) - digamma(near_x) - digamma(near_y)
 
 
-def _count_by_tree(x: np.ndarray, y: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+def _count_by_tree(x: np.ndarray, y: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     both = np.hstack([x, y])
-    radius = np.nextafter(KDTree(both).query(both, [k + 1], p=np.inf)[0][:, 0], 0)
-    near_x, near_y = (
-        KDTree(side).query_ball_point(side, radius, p=np.inf, return_length=True) for side in (x, y)
-    )
-    return near_x, near_y
+    radii = KDTree(both).query(both, ranks + 1, p=np.inf)[0]
+    return np.array([_count_within(side, radii) for side in (x, y)])
 
 
-def _count_by_blocks(x: np.ndarray, y: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    near_x, near_y = np.empty((2, len(x)))
+def _count_within(side: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    if side.shape[1] == 1:
+        ordered, inside = np.sort(side[:, 0]), radii - 2 * np.spacing(np.abs(side) + radii)
+        return np.maximum(
+            ordered.searchsorted(side + inside, "right") - ordered.searchsorted(side - inside), 1
+        )
+    points = side[:, None].repeat(radii.shape[1], axis=1)
+    return KDTree(side).query_ball_point(points, np.nextafter(radii, 0), p=np.inf, return_length=True)
+
+
+def _count_by_blocks(x: np.ndarray, y: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    near = np.empty((2, len(x), len(ranks)))
     block = max(1, _BLOCK_CELLS // len(x))
     for start in range(0, len(x), block):
         rows = slice(start, start + block)
-        apart_x, apart_y = cdist(x[rows], x, "chebyshev"), cdist(y[rows], y, "chebyshev")  # (block, N)
-        radius = np.partition(np.maximum(apart_x, apart_y), k, axis=1)[:, k, None]
-        near_x[rows], near_y[rows] = (apart_x < radius).sum(axis=1), (apart_y < radius).sum(axis=1)
-    return near_x, near_y
+        apart = cdist(x[rows], x, "chebyshev"), cdist(y[rows], y, "chebyshev")  # (block, N)
+        nearest = np.sort(np.partition(np.maximum(*apart), ranks.max(), axis=1)[:, : ranks.max() + 1], axis=1)
+        for side, column in np.ndindex(2, len(ranks)):
+            near[side, rows, column] = np.count_nonzero(apart[side] < nearest[:, ranks[column], None], axis=1)
+    return near
 
 
 def gaussian(x: np.ndarray, y: np.ndarray) -> float:

@@ -11,6 +11,7 @@ from mi_ray.config.estimator_names import ESTIMATOR_NAMES
 from mi_ray.errors import InputError, unknown
 from mi_ray.mi import named
 from mi_ray.mi.auto.estimator import estimate_auto
+from mi_ray.mi.auto.refining import refined
 from mi_ray.mi.auto.variable import Variable
 from mi_ray.mi.bounds import BOUNDS
 from mi_ray.mi.ceilings import entropy_bits
@@ -168,7 +169,8 @@ def _estimate(pairs: PreparedPairs, estimator: str, critic: str, seed: int) -> M
     if estimator == "auto" and pairs.labels is not None:
         return estimate_labels(reader_features(x), y.symbols, seed, pairs.dependence)
     if estimator == "auto":
-        return estimate_auto(x, y, y_is_labels=False, seed=seed, dependence=pairs.dependence)
+        searched = estimate_auto(x, y, y_is_labels=False, seed=seed, dependence=pairs.dependence)
+        return refined(searched, x, y, seed, pairs.dependence)
     if estimator in BOUNDS:
         return named.estimate_with_bound(
             x.features("scaled"), y.features("scaled"), estimator, critic, seed, pairs.dependence

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import chdtri, ndtr, ndtri
 
 _WORK = 2e10  # multiplications; wide data is screened on fewer rows
 _FALSE_ALARMS = 0.2  # expected irrelevant features kept
@@ -24,6 +24,22 @@ def screen(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return _keep(x_waves, x_strength, x.shape[1], threshold), _keep(
         y_waves, y_strength, y.shape[1], threshold
     )
+
+
+def linked(features: np.ndarray) -> np.ndarray:
+    """(F, F): which features depend on each other, by one pair of their waves or by all together."""
+    (n, width), count = features.shape, _n_waves(features)
+    waves = _waves(features).reshape(n, count, width).transpose(2, 0, 1).astype(float)
+    # Orthonormal within each feature. A tied one has fewer waves that differ.
+    bases, sizes, _ = np.linalg.svd(waves, full_matrices=False)
+    is_real = sizes > 1e-2 * math.sqrt(n)
+    bases = np.hstack(list(bases * is_real[:, None]))
+    squares = n * (bases.T @ bases).reshape(width, count, width, count) ** 2
+    freedom = np.outer(is_real.sum(axis=1), is_real.sum(axis=1)).clip(1)
+    firsts = waves[:, :, :2].transpose(1, 0, 2).reshape(n, -1)
+    strongest = ((firsts.T @ firsts) ** 2 / n).reshape(width, -1, width, min(count, 2)).max(axis=(1, 3))
+    chance = _FALSE_ALARMS / width**2 / 2
+    return (squares.sum(axis=(1, 3)) > chdtri(freedom, chance)) | (strongest > chdtri(1, chance / 4))
 
 
 def _n_waves(features: np.ndarray) -> int:
