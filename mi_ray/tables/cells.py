@@ -74,7 +74,9 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     return marks
 
 
-def parse_column(cells: Sequence[str], where: str, table_marks: set[str], delimiter: str) -> pd.Series:
+def parse_column(
+    cells: Sequence[str], where: str, table_marks: set[str], delimiter: str, are_labels: bool = False
+) -> pd.Series:
     """Numbers or booleans if every cell is one or is missing; otherwise text."""
     present = [cell for cell in cells if not is_missing(cell)]
     if not present and not any(cell.lower() == "none" for cell in cells):
@@ -90,7 +92,7 @@ def parse_column(cells: Sequence[str], where: str, table_marks: set[str], delimi
     if not is_numeric(present) or _brackets_are_no_signs(present):
         return as_text(cells)
     values = parse_numbers(cells, where, table_marks, delimiter)
-    if twins := twin_labels(cells, values):
+    if twins := twin_labels(cells, values, are_labels):
         logger.warning(
             f"{where} has both {twins[0]!r} and {twins[1]!r}, and is kept as text. If they mean the same, "
             "write them one way."
@@ -110,14 +112,16 @@ def _brackets_are_no_signs(present: list[str]) -> bool:
     return bool(bracketed) and (is_numbering or any(cell[0] in "-−–" for cell in present))
 
 
-def twin_labels(cells: Sequence[str], values: np.ndarray) -> tuple[str, str] | None:
+def twin_labels(cells: Sequence[str], values: np.ndarray, are_labels: bool = False) -> tuple[str, str] | None:
     """Two labels that are one number, as 1.1 and 1.10 are. Labels repeat; a measurement's cells mostly do not."""
     counts, first = Counter(cells), dict[float, str]()
     for cell, value in dict(zip(cells, values.tolist(), strict=True)).items():
         if not value or math.isnan(value) or re.search("[%±/]|inf", cell):
             continue
         twin = first.setdefault(value, cell)
-        if twin != cell and (len(counts) <= len(cells) / 2 or min(counts[twin], counts[cell]) > 1):
+        if twin != cell and (
+            are_labels or len(counts) <= len(cells) / 2 or min(counts[twin], counts[cell]) > 1
+        ):
             return twin, cell
     return None
 

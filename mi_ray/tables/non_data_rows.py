@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -19,10 +20,10 @@ SUMMARY_LABEL = re.compile(
 )
 
 
-def data_rows(body: list[Row], path: Path) -> list[Row]:
-    for step in (_without_units, _without_footnotes, _without_spreads, without_summaries):
+def data_rows(body: list[Row], path: Path, header: Sequence[str] = ()) -> list[Row]:
+    for step in (_without_units, _without_footnotes, _without_spreads):
         body = step(body, path)
-    return body
+    return without_summaries(body, path, header)
 
 
 def _column(rows: list[Row], index: int) -> list[str]:

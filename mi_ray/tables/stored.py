@@ -26,7 +26,9 @@ def without_summary_rows(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
         return frame
     glimpse = frame.iloc[:, :_GLIMPSED_COLUMNS].astype(object)
     texts = glimpse.where(glimpse.notna() & glimpse.map(pd.api.types.is_scalar), "").map(str)
-    kept = without_summaries([Row(*row) for row in enumerate(texts.to_numpy().tolist(), start=1)], path)
+    kept = without_summaries(
+        [Row(*row) for row in enumerate(texts.to_numpy().tolist(), start=1)], path, list(map(str, glimpse))
+    )
     return (
         frame.iloc[[row.line - 1 for row in kept]].reset_index(drop=True) if len(kept) < len(frame) else frame
     )

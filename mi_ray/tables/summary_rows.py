@@ -2,13 +2,15 @@
 
 A label alone proves nothing, as "mean" is also a kind of pooling; nor do numbers alone, as a model may be average.
 So a row is left out when its numbers agree with other rows' by more than luck would give. The less its label
-says, the less luck is allowed.
+says, the less luck is allowed. A total may be weighted or out of date, so a closing row needs no such proof if its
+label can mean nothing else.
 """
 
 import logging
 import math
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
@@ -17,7 +19,7 @@ import numpy as np
 
 from mi_ray.tables.cells import is_missing, is_number, readings
 from mi_ray.tables.delimited import Row
-from mi_ray.tables.summary_words import is_summary_label, mentions_summary
+from mi_ray.tables.summary_words import is_extreme_label, is_summary_label, is_total_label, mentions_summary
 
 logger = logging.getLogger("mi_ray")
 
@@ -25,12 +27,18 @@ _SAMPLE, _MOST_COLUMNS, _MOST_ROWS_COMPARED = 50, 12, 200_000
 # The luck allowed to a row with a plain label; with one that hints at it, or none; and to any other.
 _LUCK_IF_LABELLED, _LUCK_IF_HINTED, _LUCK_OTHERWISE = 0.5, 0.05, 1e-4
 _STATISTICS = {"sum": np.sum, "mean": np.mean, "median": np.median, "std": lambda values: values.std(ddof=1)}
+_USUAL, _EXTREMES = tuple(_STATISTICS), ("min", "max")
+_STATISTICS |= {"min": np.min, "max": np.max, "count": len}
+_POOLING = re.compile(
+    r"pool|aggregat|reduction|readout|\bfusion", re.IGNORECASE
+)  # there, `mean` is a setting
+_QUARTILES = {"25%", "50%", "75%"}  # as pandas' `describe` labels them
 
 
 class _Evidence:
     """A table's columns of names, and its first columns of numbers."""
 
-    def __init__(self, body: list[Row]) -> None:
+    def __init__(self, body: list[Row], header: Sequence[str]) -> None:
         self.count, width = len(body), max(len(row.cells) for row in body[:_SAMPLE])
         self.column = cache(lambda at: [row.cells[at] if at < len(row.cells) else "" for row in body])
         self.names, numeric = list[int](), list[int]()
@@ -44,6 +52,7 @@ class _Evidence:
         is_index = numeric[:1] == [0] and len(numeric) > 1 and first[:3] in (["0", "1", "2"], ["1", "2", "3"])
         self.numeric = numeric[is_index:][:_MOST_COLUMNS]
         self.labels = sorted({*self.names, *numeric[:_MOST_COLUMNS]})  # a seed's column may say "mean"
+        self.poolings = {at for at, name in enumerate(header) if _POOLING.search(name)}
         self._values = cache(self._parsed)
 
     def _parsed(self, at: int) -> tuple[np.ndarray, float]:
@@ -87,7 +96,7 @@ def _chance(
 ) -> float | None:
     """That one of `values` lies as near to their statistic as `shown` does; None if it is near none."""
     for name in statistics:
-        reach = slack + rounding * (math.sqrt(len(values)) if name == "sum" else 1)
+        reach = slack + rounding * (math.sqrt(len(values)) if name == "sum" else name not in _EXTREMES)
         with np.errstate(all="ignore"):
             if not abs(shown - _STATISTICS[name](values)) <= reach:
                 continue
@@ -104,12 +113,14 @@ def _suspects(table: _Evidence) -> dict[int, str]:
     for at in table.labels:
         cells = table.column(at)
         words = (cell for cell in set(cells) if at in table.names or not cell[-1:].isdigit())
-        marked = set(filter(mentions_summary, words))
+        marked = set(filter(is_total_label if at in table.poolings else mentions_summary, words)) | (
+            _QUARTILES & {*cells} if at in table.names else set()
+        )
         if (at in table.names or at == 0) and cells.count("") < len(cells) / 2:
             marked.add("")
         for row, cell in enumerate(cells if marked else ()):
-            if cell in marked:
-                found[row] = found.get(row) or cell
+            if cell in marked:  # of "all, max" the later word says more
+                found[row] = cell or found.get(row, "")
     numbered = {row for row in found if any(is_number(table.column(at)[row]) for at in table.numeric)}
     return {row: found[row] for row in sorted(numbered)}
 
@@ -118,31 +129,49 @@ def _proven(table: _Evidence, suspects: dict[int, str]) -> set[int]:
     plain, kept, luck = np.ones(table.count, bool), np.ones(table.count, bool), {}
     plain[list(suspects)] = False
     for row in list(suspects)[-max(5, _MOST_ROWS_COMPARED // table.count) :]:
-        luck[row] = min(table.luck(row, rows, tuple(_STATISTICS)) for rows in table.groups(row, plain, kept))
+        # Any row may tie with the best in a column or two, so an extreme must be one in every column.
+        asked = (_EXTREMES, 0.99) if is_extreme_label(suspects[row]) else (_USUAL, 0.5)
+        luck[row] = min(table.luck(row, rows, *asked) for rows in table.groups(row, plain, kept))
         kept[row] = luck[row] == 1
     # Where a class is called "average", a few of its many rows agree by luck.
     misses = Counter(label for row, label in suspects.items() if luck.get(row, 1) == 1)
+    # Such words amid the data, as in a column of poolings, are settings, and so is one more of them.
+    last_plain = np.flatnonzero(plain).max(initial=-1)
+    settings = {
+        label for row, label in suspects.items() if row < last_plain and kept[row] and is_summary_label(label)
+    }
 
     def allowed(label: str) -> float:
-        return (_LUCK_IF_LABELLED if is_summary_label(label) else _LUCK_IF_HINTED) / (1 + misses[label]) ** 3
+        by_label = _LUCK_IF_LABELLED if is_summary_label(label) else _LUCK_IF_HINTED
+        return min(by_label / (1 + misses[label]) ** 3, _LUCK_OTHERWISE if settings - {label} else 1)
 
     found = {row for row in luck if luck[row] < allowed(suspects[row])}
     # Beside a proven mean stand its minimum and maximum. As data, such labels would occur elsewhere too.
     counts = Counter(suspects.values())
+    closing = [row for row in suspects if row > last_plain >= 1 and counts[suspects[row]] == 1]
+    found |= {row for row in closing if _can_only_sum_up(table, row, suspects[row], plain)}
     for order in (list(suspects), list(suspects)[::-1]):
         for row in order:
             label = suspects[row]
-            if {row - 1, row + 1} & found and is_summary_label(label) and counts[label] <= len(found):
+            is_labelled = is_summary_label(label) or label in _QUARTILES
+            if {row - 1, row + 1} & found and is_labelled and counts[label] <= len(found):
                 is_below = row - 1 in found or label.casefold().startswith(("min", "max", "count"))
                 found |= {row} if is_below else set()
     return found
 
 
-def without_summaries(body: list[Row], path: Path) -> list[Row]:
+def _can_only_sum_up(table: _Evidence, row: int, label: str, plain: np.ndarray) -> bool:
+    """It says `Total`; or `Mean`, and lacks a name that every model has."""
+    lacking = (np.array(table.column(at), object) for at in table.names if not table.column(at)[row])
+    is_total = any(is_total_label(table.column(at)[row]) for at in table.labels)
+    return is_total or (is_summary_label(label) and any(all(names[plain]) for names in lacking))
+
+
+def without_summaries(body: list[Row], path: Path, header: Sequence[str] = ()) -> list[Row]:
     """The rows that are data. A warning names each that is left out, and each that is kept in doubt."""
     if len(body) < 3:
         return body
-    table = _Evidence(body)
+    table = _Evidence(body, header)
     suspects = _suspects(table)
     found, last = _proven(table, suspects), len(body) - 1
     counts = Counter(suspects.values())
@@ -155,7 +184,7 @@ def without_summaries(body: list[Row], path: Path) -> list[Row]:
         doubtful = []
     for row in {0, last} - found if len(body) > 3 else ():
         others = np.array([other != row and other not in suspects for other in range(len(body))])
-        if table.luck(row, others, ("sum",), share=0.99) < _LUCK_OTHERWISE:
+        if table.luck(row, others, ("sum", "count"), share=0.99) < _LUCK_OTHERWISE:
             found.add(row)
         elif len(table.numeric) > 1 and table.luck(row, others, ("sum", "mean"), 0.99) < _LUCK_OTHERWISE:
             is_named = any(

@@ -14,7 +14,12 @@ razem średnia celkem průměr összesen átlag toplam ortalama jumlah rata-rata
 """
 _SPREADS = """
 std stds stdev stddev sd s.d se sem deviation var variance min max minimum maximum range count best worst
-standardabweichung écart-type desviación
+standardabweichung écart-type desviación δ delta difference improvement gain
+"""
+# A mean or a sum is also a way to pool features. These are never a setting.
+_TOTALS = """
+total totals subtotal subtotals sub-total overall gesamt gesamtsumme gesamtergebnis insgesamt zwischensumme totaux
+totale totaal totalt итого всего 合计 合計 总计 總計 総計 小计 小計 합계
 """
 _UNSPACED = "合计|合計|总计|總計|総計|小计|小計|总和|總和|平均|均值|中位数|中央値|全体|汇总"
 _UNSPACED += "|합계|총계|소계|평균|รวม|เฉลี่ย"
@@ -24,6 +29,7 @@ grand general général geral weighted macro micro geometric arithmetic standard
 seeds rows methods value values score scores result results ± +/- &
 """
 CENTRES, SPREADS, FILLERS = (frozenset(words.casefold().split()) for words in (_CENTRES, _SPREADS, _FILLERS))
+_EXTREMES = frozenset({"min", "max", "minimum", "maximum", "best", "worst"})
 _MOST_WORDS = 6  # more make a caption
 
 
@@ -54,3 +60,11 @@ def is_summary_label(label: str) -> bool:
     return mentions_summary(label) and all(
         re.fullmatch(f"({_UNSPACED}|{_UNSPACED_SPREADS}).?", word) for word in others
     )
+
+
+def is_total_label(label: str) -> bool:
+    return is_summary_label(label) and not set(_TOTALS.split()).isdisjoint(_words(label))
+
+
+def is_extreme_label(label: str) -> bool:
+    return is_summary_label(label) and not _EXTREMES.isdisjoint(_words(label))

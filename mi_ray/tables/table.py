@@ -5,6 +5,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Collection
 from itertools import chain, islice
 from pathlib import Path
 from typing import TypeAlias
@@ -32,14 +33,15 @@ _BULK_CHARACTERS = 500_000
 _Column: TypeAlias = pd.Series | list[str]  # numbers already, or cells
 
 
-def read_table(path: str | Path, *, as_text: bool = False) -> pd.DataFrame:
+def read_table(path: str | Path, *, as_text: bool = False, labels: Collection[str] = ()) -> pd.DataFrame:
     """The table in a file, or in `book.xlsx:SHEET`.
 
     Columns of numbers become numeric, with NaN in the gaps; other columns stay text. With `as_text`,
     every cell is a trimmed string and an empty cell is "". A table with no header gets "0", "1", ….
+    In the columns named as `labels`, 1.1 and 1.10 stay apart however rare they are.
     """
     file, sheet = split_spec(path)
-    return load_table(file, sheet, as_text=as_text, expect_header=True)
+    return load_table(file, sheet, as_text=as_text, expect_header=True, labels=labels)
 
 
 def find_column(frame: pd.DataFrame, name: str) -> str:
@@ -76,7 +78,9 @@ def split_spec(spec: str | Path) -> tuple[Path, str | None]:
     raise InputError(f"There is no file {text}. Check the path; relative ones start at {Path.cwd()}.")
 
 
-def load_table(path: Path, sheet: str | None, *, as_text: bool, expect_header: bool) -> pd.DataFrame:
+def load_table(
+    path: Path, sheet: str | None, *, as_text: bool, expect_header: bool, labels: Collection[str] = ()
+) -> pd.DataFrame:
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
         raise InputError(f"{path}: {suffix} files are not read. Save the table as CSV, .xlsx or .parquet.")
@@ -103,13 +107,14 @@ def load_table(path: Path, sheet: str | None, *, as_text: bool, expect_header: b
         return pd.DataFrame(texts, dtype=str)
     marks = cells.decimal_marks(chain(*(column[:_SAMPLED_ROWS] for column in texts.values())))
     for name, column in texts.items():
-        named[name] = cells.parse_column(column, f"{path}, column {name!r}", marks, delimiter)
+        are_labels = column_key(name) in map(column_key, labels)
+        named[name] = cells.parse_column(column, f"{path}, column {name!r}", marks, delimiter, are_labels)
     return pd.DataFrame(named)
 
 
 def _columns(rows: list[Row], path: Path, expect_header: bool) -> tuple[list[str] | None, list[_Column]]:
     header, body = layout.split_header(rows, path, expect_header)
-    return header, [*layout.as_columns(header, data_rows(body, path), path)]
+    return header, [*layout.as_columns(header, data_rows(body, path, header or ()), path)]
 
 
 def _bulk_columns(

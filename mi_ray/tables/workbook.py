@@ -6,6 +6,7 @@ import warnings
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from mi_ray.errors import InputError, unknown
@@ -15,6 +16,7 @@ logger = logging.getLogger("mi_ray")
 
 _MERGED = re.compile(rb"<(?:\w+:)?mergeCell\s+ref=.([A-Z]+\d+:[A-Z]+\d+)")
 _HIDDEN = re.compile(rb"<(?:\w+:)?row\s[^>]*\bhidden=.(?:1|true)")
+_DIGITS = re.compile(r"-?\d+(\.\d+)?(e[+-]\d+)?")
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*]')  # in a number format
 
 
@@ -67,7 +69,20 @@ def _read_sheet(page: Any) -> tuple[list[Row], int]:
         if any(any(cells[: left - 1]) or any(cells[right:]) for cells in covered):
             for cells in covered:
                 cells[left - 1 : right] = [text] * (right - left + 1)
+    for at in range(width):
+        _fractions_one_way(list(rows.values()), at)
     return [Row(line, cells) for line, cells in rows.items()], len(_HIDDEN.findall(markup))
+
+
+def _fractions_one_way(rows: list[list[str]], at: int) -> None:
+    """79.3% among 0.612 and 0.648 is 0.793 in another format. Among 61.2 and 64.8 it is 79.3."""
+    percents = [cells for cells in rows if cells[at].endswith("%") and _DIGITS.fullmatch(cells[at][:-1])]
+    plain = [abs(float(cells[at])) for cells in rows if _DIGITS.fullmatch(cells[at])] if percents else []
+    if plain and max(plain) <= 1:
+        fractions = [Decimal(cells[at][:-1]).scaleb(-2) for cells in percents]
+        if median(plain) / 5 < median(abs(float(each)) for each in fractions) < median(plain) * 5:
+            for cells, fraction in zip(percents, fractions, strict=True):
+                cells[at] = _unambiguous(f"{fraction:f}")
 
 
 @cache
@@ -82,7 +97,7 @@ def _shown(cell: Any) -> str:
         return "" if value is None else trimmed(str(value))
     form = _placeholders(cell.number_format or "")
     if "%" in form:
-        return _unambiguous(f"{Decimal(repr(value)).scaleb(2):f}") + "%"
+        return _unambiguous(f"{Decimal(f'{value:.15g}').scaleb(2):f}") + "%"
     if re.fullmatch("00+", form) and value % 1 == 0:
         return str(int(value)).zfill(len(form))
     if value % 1 == 0:

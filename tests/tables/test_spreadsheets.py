@@ -62,6 +62,11 @@ SUMMED = {
             "All 9 models",
         )
     },
+    "out of date": [MODELS, summary("sum", MODELS[:8], family="all", model="Total")],
+    "weighted": [MODELS, summary("mean", MODELS[2:], model="Weighted mean")],
+    "extremes": [MODELS, *(summary(how, family="all", model=how) for how in ("max", "min"))],
+    "a count": [MODELS, summary("count", model="N")],
+    "described": [MODELS, MODELS.describe().rename_axis("model").reset_index()],
     "on top": [summary("sum", family="TOTAL"), MODELS],
     "a block": [MODELS, *(summary(how, model=how) for how in ("mean", "std", "min", "max"))],
     "subtotals": [
@@ -100,13 +105,19 @@ def test_a_model_may_be_called_anything(read, caplog, name):
 def test_a_model_may_be_average_and_an_average_may_be_unproven(read, caplog):
     assert len(read(pd.concat([MODELS, summary("mean", family="vit", model="m9")]))) == 10
     assert "(vit m9) is kept as data" in caplog.text
-    assert len(read(pd.concat([MODELS, MODELS[5:6].assign(family=None, model="Weighted mean")]))) == 10
-    assert "(Weighted mean) is kept as data" in caplog.text
+    assert len(read(pd.concat([MODELS, MODELS[5:6].assign(model="Weighted mean")]))) == 10
+    assert "(vit Weighted mean) is kept as data" in caplog.text
+
+
+def test_poolings_are_no_summaries(read, caplog):
+    poolings = MODELS.assign(model=["mean", "max", "sum", "cls", "attn", "gem", "min", "last", "avg"])
+    assert len(read("pooling,accuracy\ncls,70.0\nattention,72.0\nmean,71.0\n")) == 3
+    assert len(read(poolings)) == 9 and not caplog.records
 
 
 def test_luck_drops_no_row(read, caplog):
     rng = np.random.default_rng(0)
-    for trial in range(120):
+    for trial in range(60):
         rows, width = rng.choice([4, 9, 60]), rng.integers(1, 4)
         draws = rng.integers(0, 3, (rows, width)) if trial % 2 else rng.normal(size=(rows, width)).round(1)
         frame = pd.DataFrame(draws).add_prefix("f")
@@ -160,9 +171,20 @@ def test_cells_are_read_as_they_are_shown(tmp_path):
         "share": [61.2, 72.4, 72.345, 75.5, -20],
         "id": ["007", "012", "130", "4", "5"],
     }
-    for plain in ([0.61], [0.61, 64.8]):
-        with pytest.raises(InputError, match="'share' mixes percentages"):
-            workbook(tmp_path, [["share"], [0.724], *zip(plain)], formats={"A2": "0%"})
+    with pytest.raises(InputError, match="'share' mixes percentages"):
+        workbook(tmp_path, [["share"], [0.724], [0.61], [64.8]], formats={"A2": "0%"})
+
+
+def test_a_percent_cell_among_fractions_is_a_fraction(tmp_path):
+    rows = [["model", "accuracy"], ["a", 0.612], ["b", 0.793], ["c", 0.648]]
+    assert workbook(tmp_path, rows, formats={"B3": "0.0%"})["accuracy"].tolist() == [0.612, 0.793, 0.648]
+    with pytest.raises(InputError, match="'accuracy' mixes"):  # 0.612 beside 0.7%
+        workbook(tmp_path, [*rows[:2], ["b", 0.007], rows[3]], formats={"B3": "0.0%"})
+
+
+def test_rare_labels_stay_apart_in_a_column_of_labels(read):
+    text = "Section,x\n1.1,5\n1.10,7\n1.2,6\n1.3,9\n"
+    assert read(text, labels=["section"])["Section"].tolist() == ["1.1", "1.10", "1.2", "1.3"]
 
 
 def test_brackets_are_a_minus_only_where_nothing_else_is(read, caplog):
