@@ -5,21 +5,39 @@ import re
 import numpy as np
 import pandas as pd
 
-from mi_ray.tables.identifiers import name_words
+from mi_ray.tables.identifiers import is_quantity_name, name_words
 
 AN_ID = "an id"
 _COUNTERS = {
-    *("step", "epoch", "iteration", "iter", "it", "itr", "ep", "batch", "tick", "round", "episode", "update"),
+    *("step", "epoch", "iteration", "iter", "it", "itr", "ep", "tick", "round", "episode", "update"),
     *("globalstep", "timestep", "epoche", "époque", "época", "epoca", "schritt", "эпоха", "шаг"),
     *("轮次", "步数", "エポック", "ステップ"),
 }
-_AMOUNTS = {"steps", "epochs", "iterations", "iters", "batches", "updates", "timesteps", "tokens", "samples"}
-_AMOUNTS |= {"images", "examples", "flos", "kimg"}  # counters in a log, but settings in a table of models
+# Counters in a log, but settings in a table of models.
+_AMOUNTS = {
+    *(
+        "steps",
+        "epochs",
+        "iterations",
+        "iters",
+        "batch",
+        "batches",
+        "updates",
+        "timesteps",
+        "tokens",
+        "samples",
+    ),
+    *("images", "examples", "flos", "kimg", "frames", "episodes", "rounds", "generation", "cycle", "day"),
+    *("checkpoint", "ckpt", "snapshot", "progress"),
+}
 _CLOCKS = {
     *("time", "timestamp", "runtime", "walltime", "wallclock", "clock", "elapsed", "duration", "eta", "date"),
     *("datetime", "created", "updated", "started", "finished", "seconds", "second", "secs", "sec", "minutes"),
     *("hours", "zeit", "dauer", "laufzeit", "temps", "durée", "tiempo", "время", "时间", "時間", "耗时"),
+    *("wall", "uptime", "mtime", "ctime", "cputime", "unixtime"),
 }
+_CLOCKS_IF_RISING = (["t"], ["ts"], ["t", "s"])
+_TIMES_A_MODEL = {"inference", "infer", "latency", "forward", "response", "reaction", "query"}
 _BESIDE = {
     *(
         "global",
@@ -35,14 +53,35 @@ _BESIDE = {
         "n",
         "number",
     ),
-    *("idx", "index", "no", "count", "best", "last", "since", "restore", "this", "seen", "trained", "input"),
-    *("optimizer", "progress", "ckpt", "checkpoint"),
+    *(
+        "idx",
+        "index",
+        "no",
+        "#",
+        "count",
+        "best",
+        "last",
+        "since",
+        "restore",
+        "this",
+        "seen",
+        "trained",
+        "input",
+    ),
+    *("optimizer", "progress", "ckpt", "checkpoint", "cumulative", "completed", "done"),
 }
 _AFTER_A_CLOCK = _CLOCKS | _COUNTERS | _BESIDE | {"s", "ms", "ns", "min", "h", "at", "stamp", "utc", "taken"}
+_AFTER_A_CLOCK |= {"process", "spent", "passed", "batch"}
 _ID = re.compile(
-    r"(.* )?(id|uid|pid|idx|nr|no|#)|(row|run|trial|job|model|exp|experiment)( (number|num|index))?"
-    r"|index|level \d+|unnamed( \d+)*|fold|version|序号|编号|番号"
+    r"(.* )?(id|uid|pid|idx|nr|no|#|job)|(row|run|trial|job|model|exp|experiment|serial)( (number|num|index))?"
+    r"|index|level \d+|unnamed( \d+)*|fold|version|key|s n|obs|nummer|numéro|número|序号|编号|番号"
 )
+# Settings that are often swept from 1 up, as row numbers go.
+_COUNTED_SETTINGS = {
+    *("layer", "layers", "block", "blocks", "heads", "k", "shots", "views", "dim", "bits", "degree", "rank"),
+    *("level", "severity", "magnitude", "strength", "scale", "classes", "clusters", "components", "x"),
+}
+_LONG_RUN = 8  # of values; fewer rise evenly in many a sweep
 _UNIX_SECONDS = (1e9, 4e9)
 
 
@@ -54,9 +93,9 @@ def is_counter_name(name: object) -> bool:
 
 
 def is_clock_name(name: object) -> bool:
-    """`time_this_iter_s` is one; `test_time_accuracy` is not."""
+    """`time_this_iter_s` is one; `test_time_accuracy` and `inference_time` are not."""
     words = name_words(name)
-    return not _CLOCKS.isdisjoint(words) and words[-1] in _AFTER_A_CLOCK
+    return not _CLOCKS.isdisjoint(words) and words[-1] in _AFTER_A_CLOCK and _TIMES_A_MODEL.isdisjoint(words)
 
 
 def step_counters(frame: pd.DataFrame) -> list[str]:
@@ -64,13 +103,45 @@ def step_counters(frame: pd.DataFrame) -> list[str]:
     numbers = frame.select_dtypes("number")
     named = [name for name in numbers if is_counter_name(name) or _is_amount(name, frame[name])]
     counting = [name for name in named if frame[name].nunique() > 2 and _mostly_rises(frame[name])]
-    return sorted(counting, key=lambda name: -frame[name].nunique())
+    return sorted(counting or _unnamed_counters(numbers), key=lambda name: -frame[name].nunique())
 
 
 def _is_amount(name: object, column: pd.Series) -> bool:
-    """Under a name like `steps`, only a column that rises by even strides counts them."""
-    words, levels = set(name_words(name)) - _BESIDE, np.unique(column.dropna())
-    return bool(words) and words <= _AMOUNTS and len(levels) > 4 and len(set(np.diff(levels))) <= 2
+    """Under a name like `steps` or `env_steps`, only a column that rises by even strides counts them."""
+    words = name_words(name)
+    words = [word for word in words if word not in _BESIDE] or words
+    if not words or words[-1] not in _AMOUNTS | _COUNTERS:
+        return False
+    if set(words) <= _AMOUNTS:
+        return column.nunique() > 4 and _strides(column) <= 2
+    return column.nunique() >= _LONG_RUN and _strides(column) == 1
+
+
+def _strides(column: pd.Series) -> int:
+    """How many different steps lie between its sorted values, rounding aside."""
+    steps = np.diff(np.unique(column[np.isfinite(column.astype(float))].astype(float)))
+    return len(set((steps / steps.max(initial=0)).round(3)))
+
+
+def _unnamed_counters(numbers: pd.DataFrame) -> list[str]:
+    """Whatever it is called: an even count that repeats each value, beside columns that never share a row."""
+    filled = numbers.notna()
+    partial = filled.loc[:, filled.mean().between(0.1, 0.9)].to_numpy(np.float32)
+    if (partial.T @ partial).all():
+        return []
+    return [
+        name
+        for name, column in numbers.loc[:, filled.all()].items()
+        if 4 < column.nunique() <= len(column) / 2
+        and column.is_monotonic_increasing
+        and _strides(column) == 1
+    ]
+
+
+def counts_rows(column: np.ndarray) -> bool:
+    """Whether it moves by one and the same step from each row to the next."""
+    steps = np.diff(column)
+    return len(column) >= _LONG_RUN and bool(steps[0]) and bool(np.allclose(steps, steps[0], 1e-6, 0))
 
 
 def _mostly_rises(column: pd.Series) -> bool:
@@ -86,7 +157,12 @@ def bookkeeping(frame: pd.DataFrame, names: list[str]) -> dict[str, str]:
     first = frame.columns[0]
     if first in found and not found[first] and sum(kind is None for kind in found.values()) > 1:
         numbers = frame[first].tolist()
-        if len(numbers) > 4 and any(numbers == [*range(start, len(numbers) + start)] for start in (0, 1)):
+        is_setting = is_quantity_name(first) or not _COUNTED_SETTINGS.isdisjoint(name_words(first))
+        if (
+            len(numbers) > 4
+            and not is_setting
+            and any(numbers == [*range(start, len(numbers) + start)] for start in (0, 1))
+        ):
             found[first] = "the row number"
     return {name: kind for name, kind in found.items() if kind}
 
@@ -98,7 +174,11 @@ def _kind(frame: pd.DataFrame, name: str, counters: list[str]) -> str | None:
         return "a counter"
     if is_clock_name(name) or _is_unix_time(values):
         return "a clock"
-    if is_whole and ("seed" in words or words[-2:] == ["random", "state"]):
+    if words in _CLOCKS_IF_RISING and values.is_monotonic_increasing and values.nunique() >= _LONG_RUN:
+        return "a clock"
+    if is_whole and re.fullmatch(
+        r"(.* )?(seeds?|random state)( (id|no|value|used|\d+))?|seed (data|model|train)", " ".join(words)
+    ):
         return "a seed"
     if is_whole and _ID.fullmatch(" ".join(words) or str(name)):
         return AN_ID

@@ -39,14 +39,14 @@ def table_file(source: str) -> Path:
     return Path(source, "results.csv") if Path(source).is_dir() else Path(source)
 
 
-def read_results(source: str) -> pd.DataFrame:
+def read_results(source: str, labels: Sequence[str] = ()) -> pd.DataFrame:
     """A table, or a result folder's stored trials, which may be newer than its results.csv."""
     if "://" in source or Path(source, MANIFEST).expanduser().is_file():
         return Study.read(ResultFolder(source)).table
     file = table_file(source)
     if Path(source).is_dir() and not file.is_file():
         raise InputError(f"{source} holds no results.csv. Give a sweep's result folder, or a table's file.")
-    return with_its_folder(read_table(file), file)
+    return with_its_folder(read_table(file, labels=labels), file)
 
 
 def analyse(
@@ -63,13 +63,14 @@ def analyse(
     files = list(map(table_file, sources))
     if len({file.resolve() for file in files}) < len(files):
         raise InputError("The same table is given twice, and would count twice. Give each once.")
-    sections, frames = [], [read_results(source) for source in sources]
+    labels = [name for name in (by, cluster) if name]
+    sections, frames = [], [read_results(source, labels) for source in sources]
     for warning in columns.mixed_versions(frames):
         logger.warning(warning)
     for source, frame in zip(sources, frames, strict=True):
         try:
             found = find_column(frame, target)
-            _check(frame, source, [found, *axes, *(name for name in (by, cluster) if name)])
+            _check(frame, source, [found, *axes, *labels])
             for task, rows in _tasks(frame, by):
                 ranking = rank_metrics(
                     rows, found, metrics or None, cluster, by=by, minimize=minimize, besides=axes

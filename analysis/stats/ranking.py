@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mi_ray.analysis.stats import columns
-from mi_ray.analysis.stats.bookkeeping import AN_ID, bookkeeping
+from mi_ray.analysis.stats.bookkeeping import AN_ID, bookkeeping, counts_rows
 from mi_ray.analysis.stats.correlation import (
     COEFFICIENTS,
     STATISTICS,
@@ -19,7 +19,7 @@ from mi_ray.analysis.stats.correlation import (
 )
 from mi_ray.analysis.stats.groups import compare_groups
 from mi_ray.analysis.stats.intervals import MIN_POINTS_TO_COMPARE, kendall_gap
-from mi_ray.analysis.stats.split_steps import joined_by_step
+from mi_ray.analysis.stats.split_steps import joined_by_step, without_repeated_lines
 from mi_ray.analysis.stats.verdict import RankingVerdict, contenders, judge
 from mi_ray.tables.identifiers import name_words
 from mi_ray.tables.table import find_column
@@ -89,6 +89,7 @@ def rank_metrics(
     frame, filled = columns.filled_down(frame, filter(None, (cluster, by)))
     warnings += filled + _gaps(frame, cluster)
     aside: dict[str, str] = {}
+    is_default = metrics is None
     if metrics is None:
         found = columns.measure_columns if columns.is_results(frame) else columns.numeric_columns
         taken = {target, cluster, by, *(find_column(frame, name) for name in besides)}
@@ -99,8 +100,9 @@ def rank_metrics(
     names = dict.fromkeys(find_column(frame, name) for name in metrics if name not in ids)
     names.pop(target, None)
     if not columns.is_results(frame):
+        frame, repeated = without_repeated_lines(frame)
         frame, joined = joined_by_step(frame, target, list(names))
-        notes += joined
+        notes, warnings = notes + joined, warnings + repeated
     values = {name: columns.numbers(frame, name) for name in names}
     y, clusters = columns.numbers(frame, target), _cluster_codes(frame, cluster)
     if clusters is not None and (count := len(set(clusters))) < len(frame):
@@ -113,6 +115,11 @@ def rank_metrics(
     verdict = _verdict(table, target, values, y, clusters)
     notes += _notes(table, target, better * y)
     warnings += _warnings(table, frame, target)
+    if is_default and verdict.best and counts_rows(values[verdict.best]):
+        warnings.append(
+            f"{verdict.best} moves by the same step on every row. If it only counts rows or time, it predicts "
+            "nothing: name the measures with --metric."
+        )
     groups = None
     if by:
         table, groups, disagreements = compare_groups(table, values, y, clusters, frame[by])

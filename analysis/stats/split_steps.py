@@ -11,6 +11,15 @@ from mi_ray.analysis.stats.bookkeeping import is_clock_name, is_counter_name, st
 _MOST_PHASES = 5
 
 
+def without_repeated_lines(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """A log without the lines that two processes both wrote, or a resumed run wrote again; and a warning."""
+    if not step_counters(frame):
+        return frame, []
+    repeated = frame[[name for name in frame if not is_clock_name(name)]].astype(str).duplicated()
+    warning = f"{repeated.sum()} row(s) repeat an earlier one, step and all, and were left out."
+    return frame[~repeated], [warning] * bool(repeated.any())
+
+
 def joined_by_step(
     frame: pd.DataFrame, target: str, metrics: Sequence[str]
 ) -> tuple[pd.DataFrame, list[str]]:

@@ -33,6 +33,8 @@ ONE, TWO = log(), log(1)
 OF_ONE = {
     "two rows": split(ONE),
     "three rows": pd.concat([split(ONE), pd.DataFrame({"step": ONE["step"], "lr": 0.9 ** ONE["epoch"]})]),
+    "a counter of any name": split(ONE).drop(columns="epoch").rename(columns={"step": "n"}),
+    "each line twice": pd.concat([ONE.assign(time=ONE["epoch"]), ONE.assign(time=ONE["epoch"] + 0.1)]),
     "blocks": pd.concat([ONE.drop(columns="val_acc"), ONE.drop(columns="train_loss_step")]),
     "a step for each call": split(ONE).assign(step=range(24), _runtime=np.arange(24) * 1.5),
     "a phase and a time": split(ONE).assign(
@@ -81,14 +83,32 @@ def test_bookkeeping_gets_no_rank_unless_it_is_asked_for():
     assert rank_metrics(frame, "val_acc", ["epoch"]).verdict.best == "epoch"
 
 
+@pytest.mark.parametrize(
+    "name", ["Epoch #", "env_steps", "checkpoint", "Relative Time (Process)", "t", "wall"]
+)
+def test_a_log_s_only_counter_gets_no_verdict(name):
+    frame = ONE[["train_loss_step", "val_acc"]].assign(**{name: 31.2 * ONE["epoch"]})
+    assert rank_metrics(frame, "val_acc").table.dropna(subset="rank")["metric"].tolist() == [
+        "train_loss_step"
+    ]
+
+
+def test_an_unknown_column_that_counts_wins_with_a_warning():
+    ranking = rank_metrics(ONE[["val_acc"]].assign(q=ONE["step"]), "val_acc")
+    assert ranking.verdict.best == "q" and "same step on every row" in ranking.warnings[0]
+
+
 def test_the_settings_of_a_table_of_models_are_ranked():
     settings = {
+        "layers": range(1, 6),
+        "batch": [32, 64, 128, 32, 64],
+        "inference_time_ms": [3.1, 4.5, 4.4, 9.0, 7.2],
         "lr": [1, 3, 10, 30, 99],
         "epochs": [100, 200, 300, 800, 1600],
         "params": np.arange(5) * 5e8 + 1e9,
     }
-    ranking = rank_metrics(pd.DataFrame({"accuracy": [61, 64, 70, 72, 71], **settings}))
-    assert ranking.table["rank"].count() == 3 and not ranking.warnings
+    ranking = rank_metrics(pd.DataFrame({**settings, "accuracy": [61, 64, 70, 72, 71]}))
+    assert ranking.table["rank"].count() == 6 and not ranking.warnings
 
 
 @pytest.mark.parametrize("names", [["1.1", "1.10", "1.2"], ["resnet", "vit", "mixer"]])
@@ -99,9 +119,7 @@ def test_groups_that_look_like_numbers_or_were_merged_cells(names, tmp_path, cli
     if names[0] == "resnet":
         frame["group"] = frame["group"].mask(frame["group"].duplicated())
     frame["x"] = ["0.5", "0.50", "0.5", "0.50", "0.7", "0.7", "0.7", "1", "1"]
-    frame.to_csv(
-        tmp_path / "t.csv", index=False
-    )
+    frame.to_csv(tmp_path / "t.csv", index=False)
     _, out, err = cli("correlate", tmp_path / "t.csv", "--cluster", "group", "--json")
     best = json.loads(out)[0]
     assert (best["metric"], best["n"]) == ("x", 3) and "'group'" in err
