@@ -114,7 +114,9 @@ def error_finding(
             "Both sides read their estimator's ceiling.",
         )
     left_out = f"{len(cases)} case(s) in which both sides read their ceiling are left out."
-    notes = (left_out,) if len(cases) and not untestable else ()
+    notes: tuple[str, ...] = (left_out,) if len(cases) and not untestable else ()
+    if (diverged := pd.concat([side["diverged"] for side in sides])).any():
+        notes += (f"{diverged.sum()} of its {len(diverged)} levels diverged.",)
     interval, limited = paired(sides[0], sides[1], column), "" if untestable else limit_of_training(*sides)
     return claims.finding(
         name, *words, interval, "bits", untestable=untestable, notes=notes, case=case, limited=limited

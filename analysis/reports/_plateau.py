@@ -14,7 +14,7 @@ PUBLISHED_STEPS = 4000
 LIFT_OFF = 0.1  # of the stated MI. A flat curve below it may be one that has yet to rise
 UNTRAINED = ("none", "inner")  # critics without weights
 RULE = (
-    f"A verdict is limited by training if, on either side of it, the second half of a level's steps raised the "
+    f"A verdict is limited by training if, on either side of it, the second half of a level's steps moved the "
     f"estimate by over {BITS_MARGIN:g} bit on average; or if, in under {PUBLISHED_STEPS:,} steps, the estimate "
     f"stayed below {LIFT_OFF:.0%} of the stated MI."
 )
@@ -36,10 +36,10 @@ def rises(levels: pd.DataFrame, curves: pd.DataFrame) -> np.ndarray:
 def limit_of_training(*sides: pd.DataFrame) -> str:
     """Why more steps might change a verdict on these rows; empty if every side has reached a plateau."""
     learning = [side[~side["critic"].isin(UNTRAINED) & ~side["diverged"]] for side in sides]
-    if rising := [rise for side in learning if (rise := side["rise_bits"].mean()) > BITS_MARGIN]:
+    if moves := [rise for side in learning if abs(rise := side["rise_bits"].mean()) > BITS_MARGIN]:
         return (
-            f"Limited by training: the second half of the steps still gained {max(rising):.2f} bits. "
-            "Raise staircase.steps."
+            f"Limited by training: the second half of the steps still moved the estimate by "
+            f"{max(moves, key=abs):+.2f} bits. Raise staircase.steps."
         )
     short = [side[side["staircase.steps"] < PUBLISHED_STEPS] for side in learning]
     if any(side["mi_bits"].clip(lower=0).mean() < LIFT_OFF * side["true_bits"].mean() for side in short):

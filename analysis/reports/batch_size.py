@@ -74,7 +74,11 @@ def _findings(
         float(np.log2(2 * small - 1)),
         "Only one batch size has finished." if small == large else "",
     )
-    has_room = smallest["label_entropy_bits"].mean() > limit + claims.rules["beyond_the_limit"].margin
+    line, no_room = limit + claims.rules["beyond_the_limit"].margin, ""
+    if smallest["label_entropy_bits"].mean() <= line:
+        no_room = "The labels hold no more than that limit."
+    elif small < large and max(smallest[NETWORK].mean(), largest[NETWORK].mean()) <= line:
+        no_room = f"K={large} does not pass that limit either, so the batch is not what holds it back."
     return [
         claims.compared(
             "beyond_the_limit",
@@ -84,7 +88,7 @@ def _findings(
             smallest,
             limit,
             NETWORK,
-            untestable="" if has_room else "The labels hold no more than that limit.",
+            untestable=no_room,
         ),
         claims.compared(
             "bits_unharmed",

@@ -157,6 +157,12 @@ def test_a_small_batch_that_only_keeps_up_by_taking_more_steps_is_shown_up(tmp_p
     assert steps.interval.mean == pytest.approx(-37.5, abs=0.2)
 
 
+def test_a_limit_that_no_batch_size_reaches_tests_nothing(tmp_path):
+    study = study_of("batch_size", tmp_path, lambda *_: {"accuracy": 0.5, "mi_class_bits": 1}, arms={})
+    beyond = batch_size.build(study).findings[0]
+    assert beyond.verdict == "not testable here" and "K=256 does not pass" in beyond.remarks
+
+
 def small_batches_lose(config, task):
     return {
         "accuracy": 0.9 - (config["train.batch_size"] == 2) * (0.01 + 0.02 * (config["seed"] - 1)),

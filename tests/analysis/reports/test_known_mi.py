@@ -66,6 +66,7 @@ def test_a_diverged_estimator_counts_against_itself_and_never_wins():
     failed = {"critic.name": "separable", "diverged": True, "mi_bits": None, "rmse_bits": None}
     page = estimators.build(study({}, failed))
     assert page.findings[0].interval.mean == pytest.approx(9.49)
+    assert "3 of its 6 levels diverged" in page.findings[0].remarks
     assert "separable" not in page.answer[0] and "3 of 6 trials diverged" in page.answer[-1]
     for report in (estimators, estimator_factors, representations):
         assert "3 of 3 trials diverged" in report.build(study(failed)).answer[-1]
@@ -120,7 +121,8 @@ def test_a_level_s_rise_is_what_its_second_half_gained():
     ("rival", "words"),
     [
         ({"pace": 0.05}, ""),
-        ({"pace": 0.5}, "still gained 0.60 bits"),
+        ({"pace": 0.5}, "by +0.60 bits"),
+        ({"pace": -4}, "by -0.29 bits"),  # a curve that falls is no plateau either
         ({"pace": 0.5, "diverged": True}, ""),
         ({"pace": 0.5, "critic.name": "inner"}, ""),
         ({"pace": 1000, "mi_bits": 0.0, "staircase.steps": 400}, "not begun to learn"),
