@@ -1,7 +1,10 @@
 import pandas as pd
 import pytest
 
+from mi_ray.config.bit_trial import BitTrial
+from mi_ray.config.resolve import resolve_config
 from mi_ray.errors import InputError
+from mi_ray.planning.space import Space
 from mi_ray.sweeps.bit_masking import sweep
 from tests.sample_files import write_cifar10, write_class_folders, write_mnist, write_npz
 
@@ -28,6 +31,14 @@ def test_paper_runs_on_files_in_the_real_formats(tmp_path, monkeypatch):
     counts = dict(zip(rows.dataset, rows.n_images, strict=True))
     assert counts == {"cifar10": 60, "mnist": 140, "histology": 20, "plant_village": 40}
     assert set(rows.dropna(subset="mi_class_bits").dataset) == {"cifar10"}
+
+
+def test_a_released_laptop_folder_keeps_its_trials():
+    def trials(space):
+        return [resolve_config(BitTrial, point.settings) for point in space.points()]
+
+    released = Space().under(sweep.layer)  # the release had no preset on top
+    assert trials(sweep.space("laptop", edition=1)) == trials(released) != trials(sweep.space("laptop"))
 
 
 @pytest.mark.parametrize(
