@@ -1,0 +1,109 @@
+"""Makes docs/findings.md from the stored summaries."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from benchmarks.findings.claims import CHAPTER_5, PAPERS, PublishedClaim
+from benchmarks.findings.runs import RUNS
+from benchmarks.findings.summaries import Summary
+
+PAGE = Path(__file__).parents[2] / "docs/findings.md"
+OPENING = """\
+# Findings
+
+Each published claim beside what mi-ray measures. These are small CPU runs: a verdict speaks for its own setting,
+not the paper's. Brackets are 95% intervals. A verdict needs the whole interval beyond a margin, mostly 1 point of
+accuracy or 0.1 bit ([the rules](methods.md#verdicts)). Each run links to its command, seeds, commit and machine.
+
+```sh
+python -m benchmarks.findings list                             # each run's data and cost
+python -m benchmarks.findings run losses-cifar --cifar10 DIR   # resumes; rewrites this page
+```
+"""
+EARLIER = """
+† Made at commit {commits} by the linked command, and not repeated. Chapter 4's critics had at most 250
+steps a level, so those verdicts may be limited by training.
+"""
+DATA = """
+## Data
+
+All but MNIST were class-balanced subsets, so full sets will give other figures.
+
+| Option | Used | Made and labelled by | Source |
+| --- | --- | --- | --- |
+| `--mnist` | All | LeCun, Cortes and Burges | torchvision |
+| `--cifar10` | 18,000 images | Krizhevsky, Nair and Hinton (2009) | torchvision |
+| `--pacs-art` | 602 images a domain | Li, Yang, Song and Hospedales (2017) | \
+GitHub: `MachineLearning2020/Homework3-PACS` |
+| `--imdb` | 3,000 BERT embeddings | Lee and Rhee (2024), of reviews from Maas et al. (2011), labelled by their \
+writers' ratings | GitHub: `kyungeun-lee/mibenchmark` |
+| `--histology` | 1,504 grey tiles | Kather et al. (2016) | doi:10.5281/zenodo.53169 |
+| `--plant-village` | 1,500 images | Hughes and Salathé (2015) | arXiv:1511.08060 |
+"""
+IMAGENETTE = "| Imagenette† | 1,050 images | Howard, from ImageNet (Deng et al. 2009) | torchvision |\n"
+
+
+def _figure(finding: dict[str, Any], with_case: bool, with_unit: bool) -> str:
+    if finding.get("difference") is None:
+        return "not measured"
+    width = (finding.get("high") or 0) - (finding.get("low") or 0)
+    digits = 1 if finding["unit"] == "points" and width > 2 else 2
+    mean, low, high = (
+        None if finding.get(key) is None else f"{finding[key]:+.{digits}f}".replace("-", "−")
+        for key in ("difference", "low", "high")
+    )
+    case = f"{finding['case']}: " if with_case and finding["case"] else ""
+    unit = f" {finding['unit']}" if with_unit and finding["unit"] else ""
+    return f"{case}{mean}{unit}" + (f" [{low}, {high}]" if low else "")
+
+
+def _verdict(finding: dict[str, Any]) -> str:
+    needs = f" (needs {finding['seeds_needed']:,} seeds)" if finding.get("seeds_needed") else ""
+    return finding["verdict"] + needs + ", limited by training" * bool(finding.get("limited_by_training"))
+
+
+def _lines(claim: PublishedClaim, summaries: dict[str, Summary]) -> Iterator[list[str]]:
+    """The paper's figure, ours, the verdict and the run. A run's findings share a line if they share a verdict."""
+    waiting = []
+    for name in (name for name, run in RUNS.items() if run.covers(claim.report, claim.name)):
+        shown = False
+        for path, summary in summaries.items():
+            if summary.get("until", path) != name:
+                continue
+            link = f"[{summary['label']}†]" if "until" in summary else f"[`{name}`]"
+            own = [
+                f for f in summary["findings"] if f["name"] == claim.name and claim.case in ("", f["case"])
+            ]
+            for verdict, group in groupby(sorted(own, key=_verdict), _verdict):
+                findings, shown = list(group), True
+                paper = claim.paper or findings[0]["published"].partition(";")[0].replace(" points", "")
+                ours = "; ".join(_figure(each, not claim.case, claim in CHAPTER_5) for each in findings)
+                yield [paper, ours, verdict, f"{link}(../benchmarks/findings/summaries/{path}.json)"]
+        if name in summaries and not shown:
+            yield [claim.paper, "", "not measured", f"`{name}`"]
+        elif not shown:
+            waiting.append(f"`{name}`")
+    if waiting:
+        yield [claim.paper, "", "not yet run", ", ".join(waiting)]
+
+
+def _table(claims: list[PublishedClaim], summaries: dict[str, Summary]) -> str:
+    rows = [["Claim", "Paper", "Ours", "Verdict", "Run"], ["---"] * 5]
+    for claim in claims:
+        for index, (paper, *rest) in enumerate(_lines(claim, summaries)):
+            rows.append(["" if index else claim.text, "" if index and claim.paper else paper, *rest])
+    return "".join("|" + "".join(f" {cell} |" if cell else "|" for cell in row) + "\n" for row in rows)
+
+
+def page(summaries: dict[str, Summary]) -> str:
+    earlier = [summary for summary in summaries.values() if "until" in summary]
+    commits = " or ".join(sorted({summary["commit"] for summary in earlier}))
+    tables = [
+        f"\n## {title}\n\n{words}\n\n{_table(claims, summaries)}" for title, (words, claims) in PAPERS.items()
+    ]
+    imagenette = any(summary["label"] == "Imagenette" for summary in earlier)
+    return "".join(
+        [OPENING, EARLIER.format(commits=commits) * bool(earlier), *tables, DATA, IMAGENETTE * imagenette]
+    )
