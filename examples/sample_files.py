@@ -14,7 +14,7 @@ from torch import nn
 
 from mi_ray.models.small_cnn import SmallCNN
 
-TRAINING_ROWS = 1200
+TRAINING_ROWS, MEAN, DEVIATION = 1200, 0.3, 0.35
 sample = Path("sample")
 (sample / "checkpoints").mkdir(parents=True, exist_ok=True)
 
@@ -34,7 +34,7 @@ for row, (picture, digit) in enumerate(zip(pictures, digits, strict=True)):
 
 # Checkpoints of a classifier's backbone, as any training script would save them.
 torch.manual_seed(0)
-images = torch.tensor(pictures[:TRAINING_ROWS, None] / 255).float().repeat(1, 3, 1, 1)
+images = torch.tensor((pictures[:TRAINING_ROWS, None] / 255 - MEAN) / DEVIATION).float().repeat(1, 3, 1, 1)
 backbone, head = SmallCNN(), nn.Linear(256, 10)
 optimizer = torch.optim.AdamW([*backbone.parameters(), *head.parameters()], 0.002)
 for step in range(1, 201):
@@ -43,5 +43,5 @@ for step in range(1, 201):
     nn.functional.cross_entropy(head(backbone(images[rows])), torch.tensor(digits)[rows]).backward()
     optimizer.step()
     if step in (2, 50, 200):
-        saved = {"state_dict": backbone.state_dict(), "mean": [0.0] * 3, "std": [1.0] * 3}
+        saved = {"state_dict": backbone.state_dict(), "mean": [MEAN] * 3, "std": [DEVIATION] * 3}
         torch.save(saved, sample / "checkpoints" / f"step-{step}.pt")

@@ -25,11 +25,11 @@ def test_it_goes_from_images_to_a_table(tmp_path, monkeypatch):
     notebook = nbformat.read(NOTEBOOK, 4)
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
 
-    runs = pd.read_csv(tmp_path / "results/augmentations/results.csv")
+    runs = pd.read_csv(tmp_path / "results/pairs/results.csv")
     means = runs.groupby("arm")["knn_accuracy"].mean()
     table = pd.read_csv(tmp_path / "paper/effects.csv", index_col="setting")
     assert table["difference"].to_dict() == pytest.approx((means.drop("base") - means["base"]).to_dict())
-    assert means.min() > 0.5  # chance is 0.1
+    assert 0.5 < means["base"] < means["with labels"]  # chance is 0.1
 
     figure, latex = (cell.outputs[0] for cell in code_cells(notebook)[-2:])
     assert "image/png" in figure.data
