@@ -51,8 +51,10 @@ class MixturePath:
         d = self.z.shape[1]
         # Both steps of EM are one matrix product with the rows' monomials up to degree two.
         self.upper = tuple(torch.triu_indices(d + 1, d + 1))
-        padded = torch.nn.functional.pad(self.train, (1, 0), value=1.0)
-        self.monomials = padded[:, self.upper[0]] * padded[:, self.upper[1]]  # (n, M)
+        padded = torch.nn.functional.pad(self.train, (1, 0), value=1.0).T.contiguous()
+        self.monomials = padded.new_empty(len(self.upper[0]), len(self.train)).T  # (n, M)
+        for first, products in enumerate(self.monomials.T.split(list(range(d + 1, 0, -1)))):
+            torch.mul(padded[first], padded[first:], out=products)
         self.spread = self.train.T.cov().reshape(d, d)
         # A component must not shrink onto one value of a discrete feature.
         gaps = self.train[:2000].sort(0).values.diff(dim=0)
@@ -86,11 +88,11 @@ class MixturePath:
         def left(rows: np.ndarray) -> Tensor:  # (n, K, q + 2)
             white, alone = encode(rows, slice(p))
             alone = (alone + mixture.whitened(self.z[:1])[1])[..., None]
-            return torch.cat([-white, alone, torch.ones_like(alone)], 2)
+            return _narrowed(torch.cat([-white, alone, torch.ones_like(alone)], 2))
 
         def right(rows: np.ndarray) -> Tensor:
             white, alone = encode(rows, slice(p, None))
-            return torch.cat([white, torch.ones_like(alone[..., None]), alone[..., None]], 2)
+            return _narrowed(torch.cat([white, torch.ones_like(alone[..., None]), alone[..., None]], 2))
 
         return RatioCritic(left, right, _sum_components)
 
@@ -145,12 +147,17 @@ class MixturePath:
         return Mixture((counts / counts.sum()).log().flatten(), means[..., 0], covariances)
 
 
+def _narrowed(encodings: Tensor) -> Tensor:
+    """In float32 where that is exact enough, as it is twice as fast."""
+    return encodings.float() if encodings.abs().max() < 1e4 else encodings
+
+
 def _sum_components(left: Tensor, right: Tensor) -> Tensor:
-    if max(left.abs().max(), right.abs().max()) < 1e4:  # float32 is exact enough, and twice as fast
-        left, right = left.float(), right.float()
-    total = torch.zeros(len(left), len(right))
-    for k in range(left.shape[1]):
-        total += (left[:, k] @ right[:, k].T).float().clamp_(-LIMIT, LIMIT).exp_()
+    if left.dtype != right.dtype:
+        left, right = left.double(), right.double()
+    total, term = torch.zeros(len(left), len(right)), left.new_empty(len(left), len(right))
+    for ours, theirs in zip(left.unbind(1), right.permute(1, 2, 0).contiguous(), strict=True):
+        total += torch.mm(ours, theirs, out=term).float().clamp_(-LIMIT, LIMIT).exp_()
     return total.log_()
 
 

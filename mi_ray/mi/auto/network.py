@@ -1,10 +1,9 @@
-"""What the neural critics share: their layers, and training with averaged weights."""
+"""The torch layers and training loop of release 0.1.0, for programs that import them. See `climbing` for ours."""
 
 import copy
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -12,20 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from mi_ray.mi.auto.climbing import Schedule
 from mi_ray.mi.fitting import fit_critic
 from mi_ray.runtime import without_denormals
 from mi_ray.training.schedule import rate_share
 
 Model = TypeVar("Model", bound=nn.Module)
 _RESOLUTION = 0.004  # nats; smaller gains are not worth the steps
-
-
-@dataclass(frozen=True)
-class Schedule:
-    batch: int
-    steps: int  # at most, for 7,000 training rows; it grows with their square root
-    rate: float
-    decay: float
 
 
 class Networks(nn.Module):

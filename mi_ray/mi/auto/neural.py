@@ -58,14 +58,18 @@ def _found(fold: Fold) -> list[np.ndarray]:
     ]
 
 
-def _contrastive(fold: Fold, inputs: FeatureChoice, sparse: bool, view: View) -> RatioCritic:
+def _contrastive(
+    fold: Fold, inputs: FeatureChoice, sparse: bool, view: View, rival: float = 0
+) -> RatioCritic:
     start, found = canonical(fold, inputs, sparse), _found(fold)
     x = _features(fold.x, found[0], start.u, _view(fold.x, view, inputs))
     y = _features(fold.y, found[1], start.v, _view(fold.y, view, inputs))
-    return contrastive_critic(fold, x, y, start)
+    return contrastive_critic(fold, x, y, start, rival)
 
 
-def _density(fold: Fold, inputs: FeatureChoice, sparse: bool, view: View, backwards: bool) -> RatioCritic:
+def _density(
+    fold: Fold, inputs: FeatureChoice, sparse: bool, view: View, rival: float = 0, *, backwards: bool
+) -> RatioCritic:
     start, found = canonical(fold, inputs, sparse), _found(fold)
     variables = [(fold.x, found[0], start.u), (fold.y, found[1], start.v)]
     (source, source_found, source_variates), (target, columns, variates) = (
@@ -89,7 +93,7 @@ def _density(fold: Fold, inputs: FeatureChoice, sparse: bool, view: View, backwa
     else:
         return CONSTANT
     features = _features(source, source_found, source_variates, _view(source, view, inputs))
-    critic = density_critic(fold, features, source_variates, targets)
+    critic = density_critic(fold, features, source_variates, targets, rival)
     return critic.transposed() if backwards else critic
 
 
@@ -101,18 +105,28 @@ NEURAL: dict[str, Callable[..., RatioCritic]] = {
 }
 
 
-def propose(evidence: Evidence) -> Iterator[Proposal]:
+def propose(evidence: Evidence) -> Iterator[list[Proposal]]:
     fold, cheap, tried = evidence.fold, evidence.cheap, evidence.tried
     is_table = any(tried[name].is_table and share > _TABLE_SHARE for name, share in cheap.weights.items())
     if is_table and len(fold.x.columns) == len(fold.y.columns) == 1:
         return
     *forwards, backwards = (
-        Proposal(name, partial(fit, inputs=evidence.inputs, sparse=evidence.sparse, view=evidence.view))
+        Proposal(
+            name,
+            partial(
+                fit, inputs=evidence.inputs, sparse=evidence.sparse, view=evidence.view, rival=cheap.score
+            ),
+        )
         for name, fit in NEURAL.items()
     )
-    yield from forwards
-    # A discrete y is the easier to predict. Where no network beat the linear fit, nor will one more.
     is_linear = all(tried[name].is_linear for name in cheap.weights) and cheap.score > NOTHING_FOUND
-    is_settled = is_linear and max(evidence.scores.values()) < cheap.score + _NETWORK_GAIN
-    if not (evidence.stratified or is_settled):
-        yield backwards
+    if evidence.stratified:  # a discrete y is the easier to predict
+        yield forwards
+    elif not is_linear:
+        yield [*forwards, backwards]
+    else:
+        yield forwards
+        if (
+            max(evidence.scores.values()) >= cheap.score + _NETWORK_GAIN
+        ):  # or one more will not beat it either
+            yield [backwards]

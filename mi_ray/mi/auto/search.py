@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from mi_ray.mi.auto import counts, gaussian, local, mixture, neural, two_state
 from mi_ray.mi.auto.bound import Ratios
@@ -9,11 +10,13 @@ from mi_ray.mi.auto.critic import CONSTANT, RatioCritic
 from mi_ray.mi.auto.fold import Fold
 from mi_ray.mi.auto.proposals import CriticFitter, Evidence, Proposal
 from mi_ray.mi.auto.stacking import Stack, Stacker, beats
+from mi_ray.mi.auto.threads import side_by_side
 
 
 @dataclass(frozen=True)
 class CriticCandidate:
-    propose: Callable[[Evidence], Iterable[Proposal]]  # nothing, on data that it does not suit
+    # Nothing, on data that it does not suit. The proposals of a list are fitted at the same time.
+    propose: Callable[[Evidence], Iterable[Proposal | list[Proposal]]]
     is_costly: bool = False  # tried after the cheap ones are mixed, and refitted on fewer folds
 
 
@@ -36,6 +39,7 @@ class Search:
     def __init__(self, fold: Fold, stratified: bool) -> None:
         self.fold, self.stratified, self.evidence = fold, stratified, Evidence(fold, stratified)
         self.recipes: dict[str, CriticFitter] = {}
+        self.threaded: set[str] = set()  # critics that get one thread each
         self.ratios: dict[str, Ratios] = {}
         self.stacker = Stacker(self.ratios, len(fold.train), stratified, fold.dependence.of(fold.validation))
         self.scores = self.evidence.scores
@@ -55,7 +59,8 @@ class Search:
         return (full, True) if beats(full, cheap, _COSTLY_MARGIN) else (cheap, False)
 
     def critic(self, name: str, fold: Fold) -> RatioCritic:
-        return fold.cached(name, lambda: self.recipes[name](fold))
+        fit = partial(self.recipes[name], fold)
+        return fold.cached(name, (lambda: side_by_side([fit])[0]) if name in self.threaded else fit)
 
     def still_validates(self, stack: Stack, refitted: dict[str, RatioCritic]) -> bool:
         """Now and then a refit on other rows goes wrong, by a poor local optimum or a missed column."""
@@ -70,16 +75,28 @@ class Search:
         before = len(self.scores)
         for candidate in CANDIDATES:
             if candidate.is_costly == costly:
-                for proposal in candidate.propose(self.evidence):
-                    self._add(proposal)
+                for proposed in candidate.propose(self.evidence):
+                    if isinstance(proposed, Proposal):
+                        self._add(proposed)
+                    else:
+                        self._add_together(proposed)
         return len(self.scores) > before
 
     def _add(self, proposal: Proposal) -> None:
-        name = proposal.name
-        self.evidence.tried[name], self.recipes[name] = proposal, proposal.fit
-        critic = self.critic(name, self.fold)
+        self._note(proposal, self._validate(proposal))
+
+    def _add_together(self, proposals: list[Proposal]) -> None:
+        self.threaded.update(proposal.name for proposal in proposals)
+        validated = side_by_side([partial(self._validate, proposal) for proposal in proposals])
+        for proposal, ratios in zip(proposals, validated, strict=True):
+            self._note(proposal, ratios)
+
+    def _validate(self, proposal: Proposal) -> Ratios:
+        critic = self.fold.cached(proposal.name, partial(proposal.fit, self.fold))
         is_known = critic is CONSTANT and self.ratios
-        self.ratios[name] = (
-            self.ratios[_NOTHING.name] if is_known else self.fold.score(critic, self.fold.validation)
-        )
+        return self.ratios[_NOTHING.name] if is_known else self.fold.score(critic, self.fold.validation)
+
+    def _note(self, proposal: Proposal, ratios: Ratios) -> None:
+        name = proposal.name
+        self.evidence.tried[name], self.recipes[name], self.ratios[name] = proposal, proposal.fit, ratios
         self.scores[name] = self.stacker.alone(name).score

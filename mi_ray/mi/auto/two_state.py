@@ -35,7 +35,7 @@ def two_state_critic(fold: Fold, inputs: FeatureChoice, sparse: bool) -> RatioCr
         return CONSTANT
     u, v = fit.u[:, :k], fit.v[:, :k]
     with warnings.catch_warnings(action="ignore"):  # on other data it need not converge: validation decides
-        turn = fastica(u[rows], whiten=False, fun="cube", max_iter=40, tol=1e-5, random_state=0)[1].T
+        turn = fastica(u[rows], whiten=False, fun=_cube, max_iter=40, tol=1e-5, random_state=0)[1].T
     unmixed = [u @ turn, v @ (fit.rho[:k, None] * turn)]
     unmixed = [values / values[rows].std(axis=0).clip(1e-9) for values in unmixed]
     if np.median(_bimodality(unmixed[0][rows])) < 0.5:
@@ -67,6 +67,12 @@ def two_state_critic(fold: Fold, inputs: FeatureChoice, sparse: bool) -> RatioCr
         lambda chosen: torch.from_numpy(likelihoods(1, chosen)).permute(1, 2, 0).float(),
         _add_sources,
     )
+
+
+def _cube(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """scikit-learn's own takes a general power, which is ten times slower."""
+    squares = values * values
+    return squares * values, 3 * squares.mean(axis=-1)
 
 
 def _bimodality(values: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from scipy import special, stats
 
 from mi_ray.mi.auto.bound import interpolated_bound, score
@@ -74,7 +73,6 @@ def test_counts_read_a_noisy_renaming():
 def test_the_density_critic_finds_the_sharp_edges_of_uniform_noise():
     x, noise = np.random.default_rng(0).random((2, 4000, 1))
     fold, truth = fold_of(x, x + 0.2 * noise), (0.1 - np.log(0.2)) / np.log(2)
-    torch.manual_seed(0)
     assert bits(gaussian_critic(fold, ALL), fold) < truth - 0.15
     assert bits(NEURAL["density of x given y"](fold, ALL, False, "scaled"), fold) == pytest.approx(
         truth, abs=0.12
@@ -85,7 +83,6 @@ def test_the_density_critic_finds_the_sharp_edges_of_uniform_noise():
 def test_the_contrastive_critic_finds_what_no_single_column_shows():
     x = np.random.default_rng(0).standard_normal((3000, 3))
     fold = fold_of(x, np.sign(x[:, :1] * x[:, 1:2]))
-    torch.manual_seed(0)
     assert 0.85 < bits(NEURAL["contrastive network"](fold, ALL, False, "scaled"), fold) < 1.02
 
 
