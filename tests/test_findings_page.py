@@ -33,6 +33,18 @@ def test_every_claim_has_a_row_and_a_run_and_every_stored_finding_a_row():
         assert all(run.covers(summary["report"], each["name"]) for each in summary["findings"])
 
 
+def test_a_row_shows_both_readers_and_why_it_is_open():
+    finding = {"name": "bits_unharmed", "case": "equal steps", "unit": "bits", "verdict": "cannot tell"}
+    finding |= {"difference": 0.2, "low": 0.1, "high": 0.3, "seeds_needed": 1200}
+    finding |= {"linear_difference": -0.1, "linear_low": -0.4, "linear_high": 0.2}
+    text = page.page({"batch_size-mnist": {"findings": [finding]}})
+    assert (
+        "no information, at equal steps | – | +0.20 bits [+0.10, +0.30], linear −0.10 [−0.40, +0.20] | "
+        "cannot tell (needs 1,200 seeds) | [`batch_size-mnist`]"
+    ) in text
+    assert "K=2 loses no information | 6 bits || not measured |" in text
+
+
 @pytest.fixture
 def repository(tmp_path, monkeypatch):
     """A copy of the earlier summaries and a page of its own, and `losses-cifar` on small generated images."""
@@ -50,11 +62,10 @@ def repository(tmp_path, monkeypatch):
     monkeypatch.setattr(summaries, "STORED", stored)
     monkeypatch.setattr(summaries, "committed_state", lambda: "abc1234")
     monkeypatch.setattr(page, "PAGE", tmp_path / "findings.md")
-    run, small = (
-        RUNS["losses-cifar"],
-        {"name": "cdp", "path": None, "n_train": 128, "n_val": 64, "n_test": 64},
-    )
-    sweep = Sweep("losses-cifar", {"data": small}, extends=run.sweep, variables={"cifar10": None})
+    run = RUNS["losses-cifar"]
+    small = {"data": {"name": "cdp", "path": None, "n_train": 128, "n_val": 64, "n_test": 64}}
+    keys = {"variables": {"cifar10": None}, "decide": {"max_seeds": 8}}
+    sweep = Sweep("losses-cifar", small, extends=run.sweep, **keys)
     monkeypatch.setitem(RUNS, "losses-cifar", replace(run, sweep=sweep))
     return ["run", "losses-cifar", "--no-ray", "--out", str(tmp_path / "out"), "--cifar10", str(tmp_path)]
 

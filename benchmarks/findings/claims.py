@@ -107,17 +107,17 @@ BIT_CHANNEL = _of(
 # heading -> what its figures are, and its rows
 PAPERS = {
     "Lee (2023), chapter 5": (
-        "Ours are correlations, where they have no unit. K is the training batch, set against 256.",
+        "Figures without a unit are correlations. K is the training batch, set against 256.",
         CHAPTER_5,
     ),
     "Lee (2023), chapter 4": (
-        "Figures are differences in bits, mostly of error. [The estimator benchmark](estimator-benchmark.md) has "
-        "full-length runs.",
+        "Figures are differences in bits, mostly of error. Limited by training: the critics were not shown to have "
+        "reached [a plateau](estimator-benchmark.md#results).",
         CHAPTER_4,
     ),
     "Schoots & Cope (2023)": (
-        "Figures are points of accuracy; masks take a quarter of the bits of shifted images. The paper's are its means "
-        "over the same k.",
+        "Figures are points of accuracy on shifted images, with a quarter of the bits masked. The paper's are its "
+        "means over the same k. `bit_masking` trains on CDP with a nearly hard channel, the others on CIFAR-10.",
         BIT_CHANNEL,
     ),
 }

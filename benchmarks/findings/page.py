@@ -13,18 +13,19 @@ PAGE = Path(__file__).parents[2] / "docs/findings.md"
 OPENING = """\
 # Findings
 
-Each published claim beside what mi-ray measures. These are small CPU runs: a verdict speaks for its own setting,
-not the paper's. Brackets are 95% intervals. A verdict needs the whole interval beyond a margin, mostly 1 point of
-accuracy or 0.1 bit ([the rules](methods.md#verdicts)). Each run links to its command, seeds, commit and machine.
+Each published claim beside what mi-ray measures in small CPU runs. A verdict speaks for its own setting, not the
+paper's. Ours is the difference that tests the claim, with its 95% interval; [the rules](methods.md#verdicts) need all
+of that beyond a margin, mostly 1 point or 0.1 bit. Each run links to its command, commit, machine and remarks.
 
 ```sh
 python -m benchmarks.findings list                             # each run's data and cost
 python -m benchmarks.findings run losses-cifar --cifar10 DIR   # resumes; rewrites this page
 ```
+
+Without a name, `run` makes all that are left.
 """
 EARLIER = """
-† Made at commit {commits} by the linked command, and not repeated. Chapter 4's critics had at most 250
-steps a level, so those verdicts may be limited by training.
+† **Not measured again:** copied from a run at commit {commits}, until a declared run replaces it.
 """
 DATA = """
 ## Data
@@ -45,18 +46,21 @@ writers' ratings | GitHub: `kyungeun-lee/mibenchmark` |
 IMAGENETTE = "| Imagenette† | 1,050 images | Howard, from ImageNet (Deng et al. 2009) | torchvision |\n"
 
 
+def _interval(finding: dict[str, Any], reader: str, unit: str) -> str:
+    numbers = [finding.get(f"{reader}{key}") for key in ("difference", "low", "high")]
+    digits = 1 if finding["unit"] == "points" and (numbers[2] or 0) - (numbers[1] or 0) > 2 else 2
+    mean, low, high = (None if each is None else f"{each:+.{digits}f}".replace("-", "−") for each in numbers)
+    return f"{mean}{unit}" + (f" [{low}, {high}]" if low else "")
+
+
 def _figure(finding: dict[str, Any], with_case: bool, with_unit: bool) -> str:
     if finding.get("difference") is None:
         return "not measured"
-    width = (finding.get("high") or 0) - (finding.get("low") or 0)
-    digits = 1 if finding["unit"] == "points" and width > 2 else 2
-    mean, low, high = (
-        None if finding.get(key) is None else f"{finding[key]:+.{digits}f}".replace("-", "−")
-        for key in ("difference", "low", "high")
-    )
     case = f"{finding['case']}: " if with_case and finding["case"] else ""
     unit = f" {finding['unit']}" if with_unit and finding["unit"] else ""
-    return f"{case}{mean}{unit}" + (f" [{low}, {high}]" if low else "")
+    has_linear = finding.get("linear_difference") is not None  # the verdict then rests on both readers
+    linear = f", linear {_interval(finding, 'linear_', '')}" if has_linear else ""
+    return case + _interval(finding, "", unit) + linear
 
 
 def _verdict(finding: dict[str, Any]) -> str:

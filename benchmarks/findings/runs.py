@@ -9,6 +9,8 @@ verdict. Probe accuracy in % on all / colour / digit / position, and the paper's
 
 So at 0.25 both kinds of training pass both baselines on each attribute, which SimCLR does not on the offline
 CDP. Only at 0.5 do pixels stay under K=2's limit of 1.58 bits. On CIFAR-10, SimCLR's k-NN gains 16 points.
+
+Each run's most seeds are set so that all runs together stay within 12 core-hours, even if no claim is decided.
 """
 
 from dataclasses import dataclass
@@ -16,7 +18,7 @@ from typing import Any
 
 from mi_ray import Sweep
 from mi_ray.sweeps import _presets as shared
-from mi_ray.sweeps._known_mi import DIGITS, PHOTOS
+from mi_ray.sweeps._known_mi import DIGITS, PHOTOS, TEXT
 from mi_ray.sweeps.batch_size import arms as batch_arms
 from mi_ray.sweeps.estimator_factors import arms as factor_arms
 from mi_ray.sweeps.losses import VICREG
@@ -35,9 +37,8 @@ DATA = {
 @dataclass(frozen=True)
 class FindingsRun:
     sweep: Sweep
-    minutes: tuple[
-        int, int
-    ]  # of one core on which a default trial takes 25 s: at the first look, and at most
+    # Estimates at the first look and at most, for one core on which a default trial takes 25 s.
+    minutes: tuple[int, int]
     preset: str = "laptop"
     claims: tuple[str, ...] = ()  # those that it is run for; by default, all of its sweep's
 
@@ -99,18 +100,27 @@ ENCODERS = [
     *_networks("google/vit-base-patch16-224", [32, 48, 64]),
 ]
 BOUNDS = ["dv", "nwj", "infonce", "js", "mine", "smile-1", "smile-5", "smile-inf"]
-OF_CRITICS = ("joint_critic", "joint_beats_bilinear", "joint_beats_inner", "bilinear_smile_holds")
+CLIMBING = {"critic.lr": 0.002, "staircase.bits": [4, 10], "staircase.steps": 1500}
+OF_CRITICS = ("joint_critic", "joint_beats_bilinear", "joint_beats_inner")
+OF_GAUSSIAN_CRITICS = ("mine_needs_joint", "bilinear_smile_is_low")
+OF_REAL_CRITICS = (*OF_CRITICS, "bilinear_smile_holds")
+OF_ESTIMATORS = ("smile_is_best", "nwj_beats_smile", "easier_than_gaussians", "dv_explodes")
 
 _DECLARED = [
     _run(
-        "infomin-mnist", "infomin", "mnist cifar10", (4, 8), (7, 15), base=REAL_CDP | shared.ACCURACY_AND_BITS
+        "infomin-mnist",
+        "infomin",
+        "mnist cifar10",
+        (4, 16),
+        (7, 30),
+        base=REAL_CDP | shared.ACCURACY_AND_BITS,
     ),
     _run(
         "batch_size-mnist",
         "batch_size",
         "mnist cifar10",
-        (3, 6),
-        (12, 25),
+        (4, 14),
+        (17, 59),
         base=REAL_CDP | {"data.difficulty": 0.5, "measure.only": "probe,mi_class,collapse"},
         grid={"train.batch_size": [2, 256]},
         arms=batch_arms(256),
@@ -119,8 +129,8 @@ _DECLARED = [
         "losses-cifar",
         "losses",
         "cifar10",
-        (4, 8),
-        (17, 26),
+        (4, 14),
+        (17, 40),
         base=CIFAR10 | shared.ACCURACY_AND_BITS | {"train.epochs": 6},
         grid={
             "train": [
@@ -135,24 +145,24 @@ _DECLARED = [
         "augmentation-mnist",
         "augmentation",
         "mnist cifar10",
-        (4, 9),
-        (20, 38),
+        (4, 20),
+        (20, 78),
         base=REAL_CDP | {"train.epochs": 10},
     ),
     _run(
         "temperature-cifar",
         "temperature",
         "cifar10",
-        (4, 8),
-        (18, 35),
+        (4, 20),
+        (18, 88),
         base=CIFAR10 | {"data.limit": 6000, "train.epochs": 5},
     ),
     _run(
         "negatives-cifar",
         "negatives",
         "cifar10 pacs_art",
-        (4, 12),
-        (19, 48),
+        (4, 30),
+        (19, 112),
         base=CIFAR10 | {"data.classes": [0, 1, 2, 3, 4], "train.epochs": 8},
         grid={"negatives": [None, {"classes": [5, 6, 7, 8, 9]}, "${pacs_art}", "noise"]},
     ),
@@ -166,25 +176,40 @@ _DECLARED = [
         base={"data": CIFAR10["data"] | {"size": 32, "limit": 1500}, "encoder.name": ENCODERS[0]["name"]},
         grid={"encoder": ENCODERS},
     ),
-    _masking("bits-k3-k5", [3, 5], (4, 7), (17, 30)),
-    _masking("bits-k10-k20", [10, 20], (3, 3), (20, 20)),
+    _masking("bits-k3-k5", [3, 5], (4, 10), (17, 43)),
+    _masking("bits-k10-k20", [10, 20], (4, 7), (27, 47)),
+    _run(
+        "critics-gaussian",
+        "estimators",
+        "",
+        (3, 3),
+        (3, 3),
+        base=CLIMBING | {"staircase.steps": 1000},
+        grid={"estimator": ["nwj", "js", "mine", "infonce", "smile-5"], "arm": ["gaussian"]},
+        claims=(*OF_CRITICS, *OF_GAUSSIAN_CRITICS, "infonce_is_robust"),
+    ),
     _run(
         "estimators",
         "estimators",
         "imdb",
-        (3, 3),
-        (36, 36),
-        base={"text": "${imdb}", "critic.lr": 0.002, "staircase": {"bits": [4, 10], "steps": 1500}},
-        grid={"estimator": BOUNDS, "arm": ["gaussian", "image", "text"]},
-        claims=tuple(name for name in Sweep.load("estimators").claims if name != "mixed_like_text"),
+        (3, 5),
+        (30, 50),
+        base=CLIMBING | {"text": "${imdb}"},
+        grid={"estimator": BOUNDS},
+        arms={
+            "gaussian": {"critic.name": "joint"},
+            "image": {"data.domain": "image", "data.images": DIGITS},
+            "text": TEXT | {"critic.name": "joint"},
+        },
+        claims=(*OF_REAL_CRITICS, "infonce_is_robust", *OF_ESTIMATORS),
     ),
     # Two sources keep a bilinear critic of text small, and 32×48 pixels match their 1,536 columns.
     _run(
         "critics-text",
         "estimators",
         "imdb",
-        (3, 3),
-        (10, 10),
+        (3, 6),
+        (10, 20),
         base={
             "text": "${imdb}",
             "data": {"sources": 2, "side": 32, "width": 48},
@@ -196,14 +221,14 @@ _DECLARED = [
             "critic.name": ["inner", "bilinear", "separable", "joint"],
             "arm": ["text", "mixed"],
         },
-        claims=(*OF_CRITICS, "mixed_like_text"),
+        claims=(*OF_REAL_CRITICS, "mixed_like_text"),
     ),
     _run(
         "representations",
         "representations",
         "imdb",
-        (3, 3),
-        (14, 14),
+        (3, 6),
+        (14, 28),
         base={"text": "${imdb}", "staircase.steps": 1200},
         grid={"estimator": ["infonce"]},
     ),
@@ -217,7 +242,7 @@ _DECLARED = [
         grid={"estimator": ["infonce"]},
         arms=_factors(),
     ),
-    _run("temperature-mnist", "temperature", "mnist cifar10", (3, 5), (13, 21), base=REAL_CDP),
+    _run("temperature-mnist", "temperature", "mnist cifar10", (4, 12), (17, 50), base=REAL_CDP),
     _run("bit_masking", "bit_masking", "", (8, 8), (11, 11)),
     _run("infomin", "infomin", "", (3, 3), (7, 7)),
 ]
