@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from mi_ray.analysis.stats.columns import mixed_versions
+from mi_ray.analysis.stats.precisions import mixed_precisions
 from mi_ray.analysis.study import Study, with_its_folder
 from mi_ray.errors import InputError
 from mi_ray.store.folder import MANIFEST, ResultFolder, TrialState
@@ -160,6 +161,7 @@ def merged_table(sources: Sequence[Any]) -> tuple[pd.DataFrame, list[str]]:
     frames += [_table(source) for source in sources if not _is_folder(source)]
     if len(studies) < len(sources):  # a folder's own records have told of its versions
         warnings += mixed_versions(frames)
+    warnings += mixed_precisions(frames)
     if len(frames) == 1:
         return frames[0], warnings
     spelling = {column_key(name): name for frame in reversed(frames) for name in frame.columns}

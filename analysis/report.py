@@ -20,6 +20,7 @@ from mi_ray.analysis.fonts import fit_fonts, undrawn_warning
 from mi_ray.analysis.merging import merged_study
 from mi_ray.analysis.page import Notice, Page, PageSection, Plot, Table
 from mi_ray.analysis.provenance import notices, provenance_sections
+from mi_ray.analysis.stats.precisions import mixed_precisions
 from mi_ray.analysis.study import Study
 from mi_ray.config.catalog import built_in_reports
 from mi_ray.errors import InputError
@@ -199,6 +200,9 @@ def _write(study: Study, storage: Storage, earlier: pd.DataFrame, differences: l
         rendered = _rendered_sections(sections, storage, written)
     _remove_outdated(storage, written)
     question, _, description = study.manifest.question.partition("\n")
+    for mixed in mixed_precisions([study.table]):
+        logger.warning(mixed)
+        differences = [*differences, mixed]
     warnings = [*differences, *notices(study, earlier["trial_id"].nunique()), *page.notices]
     _write_html(
         storage,

@@ -15,7 +15,11 @@ from mi_ray.store.manifest import BASE_ARM, Entry, Manifest
 from mi_ray.store.records import Record
 
 LEADING = ("trial_id", "status", "task", "setting", "arm", "control", "control_id", "seed")
-OWN_COLUMNS = {*LEADING, "seconds", "error"} - {"task"}
+PRECISIONS = {
+    "precision": "precision_used",
+    "encoder_precision": "encoder_precision_used",
+}  # record's -> column
+OWN_COLUMNS = {*LEADING, *PRECISIONS.values(), "seconds", "error"} - {"task"}
 logger = logging.getLogger("mi_ray")
 
 
@@ -77,11 +81,14 @@ def with_its_folder(table: pd.DataFrame, file: Path) -> pd.DataFrame:
 
 def tidy_table(states: list[TrialState]) -> pd.DataFrame:
     """One line for each row of each finished trial, and one for each other trial."""
-    lines, settings, measures = [], dict[str, Any](), dict[str, Any]()
+    lines, settings, measures, ran = [], dict[str, Any](), dict[str, Any](), dict[str, Any]()
     for state in states:
         identity, record = _identity(state.entry), state.record
         settings |= identity
-        ending = {
+        info = record.info if record else {}
+        used = {column: info[name] for name, column in PRECISIONS.items() if name in info}
+        ran |= used
+        ending = used | {
             "status": state.status,
             "seconds": record and record.seconds,
             "error": record and record.error,
@@ -92,7 +99,7 @@ def tidy_table(states: list[TrialState]) -> pd.DataFrame:
             lines.append(identity | row | ending)
     leading = [name for name in LEADING if name != "task" or "task" in measures or not measures]
     table = pd.DataFrame(
-        lines, columns=list(dict.fromkeys([*leading, *settings, *measures, "seconds", "error"]))
+        lines, columns=list(dict.fromkeys([*leading, *settings, *measures, *ran, "seconds", "error"]))
     )
     for record in (state.record for state in states if state.record):
         if own := _apart(_custom_metrics(record), record):

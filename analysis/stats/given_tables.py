@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from mi_ray.analysis.stats import columns
+from mi_ray.analysis.stats.precisions import mixed_precisions
 from mi_ray.analysis.stats.ranking import Ranking, rank_metrics
 from mi_ray.analysis.stats.summary import summarize
 from mi_ray.analysis.stats.variation import explained_variation
@@ -65,7 +66,7 @@ def analyse(
         raise InputError("The same table is given twice, and would count twice. Give each once.")
     labels = [name for name in (by, cluster) if name]
     sections, frames = [], [read_results(source, labels) for source in sources]
-    for warning in columns.mixed_versions(frames):
+    for warning in columns.mixed_versions(frames) + mixed_precisions(frames):
         logger.warning(warning)
     for source, frame in zip(sources, frames, strict=True):
         try:
