@@ -157,9 +157,9 @@ def _measuring(config: "EncoderTrial", network: Footprint, data: DataFacts) -> t
     features, weights = 4 * rows * width, 4 * network.weights
     views = settings.views * min(settings.view_images or 1024, data.n_train)
     # Copies of the features, float64 views and scatter matrices, and the blocks of k-NN and of the critics.
-    measures = 4 * features + 40 * views * width + 48 * width**2 + 2**26
+    measures = 4.5 * features + 40 * views * width + 48 * width**2 + 2**23
     making_views = 76 * VIEW_BATCH * settings.views * data.side**2
-    return weights + 4 * features + making_views, weights + measures
+    return weights + 4.5 * features + 12 * views * width + making_views, weights + measures
 
 
 def tensor_bytes(config: "EncoderTrial", facts: Mapping[str, DataFacts]) -> float:
