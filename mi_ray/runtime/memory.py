@@ -12,8 +12,8 @@ _OF_THE_DEVICE = re.compile(
     r"(CUDA|HIP|XPU|MPS backend)\]?( driver)?( error)?:? out of memory|(CUDA_ERROR|hipError)_?OUT_?OF_?MEMORY"
     r"|cudaErrorMemoryAllocation|(BLAS|DNN|SOLVER|SPARSE)_STATUS_ALLOC_FAILED|CUFFT_ALLOC_FAILED"
     r"|CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED"
-    # What cuBLAS and cuDNN say when there is no room for their handle, or for any algorithm's workspace.
-    r"|CUBLAS_STATUS_NOT_INITIALIZED when calling .cublasCreate|CUDNN_STATUS_NOT_INITIALIZED"
+    # What these libraries say when there is no room for their handle, or for any algorithm's workspace.
+    r"|when calling .(cublas|cusolverDn)Create|CUDNN_STATUS_NOT_INITIALIZED"
     r"|Unable to find a valid cuDNN algorithm|(FIND|GET) was unable to find an engine",
     re.IGNORECASE,
 )
