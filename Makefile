@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv-lowest
 
-.PHONY: run quick test lint bench
+.PHONY: run quick test lowest lint bench
 
 run: .venv/.run  ## The InfoMin sweep. Pass options as ARGS="--preset smoke".
 	$(BIN)/python sweeps/infomin.py $(ARGS)
@@ -11,6 +12,9 @@ quick: .venv/.dev  ## For use between commits: all but the tests marked `slow` o
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2 --dist loadgroup $(ARGS)
+
+lowest: $(LOWEST)/.dev  ## The tests, on the lowest version of each dependency that pyproject.toml allows.
+	$(LOWEST)/bin/pytest -q -n 2 --dist loadgroup $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -36,4 +40,13 @@ $(BIN)/python:
 # The baselines' libraries, which the product never needs. They are kept apart from its environment.
 .venv/.bench: .venv/.run benchmarks/peers.txt
 	$(BIN)/pip install -q --no-deps --upgrade --target .venv/peers -r benchmarks/peers.txt
+	@touch $@
+
+# pip cannot resolve downwards. The second install adds the test tools, and keeps what the first one chose.
+$(LOWEST)/.dev: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install -q uv
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct -r pyproject.toml --extra hf
+	$(LOWEST)/bin/uv pip freeze --python $(LOWEST) --exclude setuptools > $(LOWEST)/versions.txt
+	$(LOWEST)/bin/uv pip install -q --python $(LOWEST) --override $(LOWEST)/versions.txt -e '.[dev]'
 	@touch $@
