@@ -38,6 +38,8 @@ def _match(cell: str) -> re.Match[str] | None:
     cell = cell if cell.isascii() else cell.translate(_PLAIN_SIGNS)
     if cell[:1] == "(" and (bracketed := _BRACKETED.fullmatch(cell)):
         cell = f"-{bracketed[1]}{bracketed[2]}"
+    elif cell[-1:] == "-" and re.fullmatch(r"\d[\d.,]*[.,]\d+-", cell):  # but `2-` is a grade
+        cell = f"-{cell[:-1]}"
     match = _NUMBER.fullmatch(cell)
     return None if match is None or (match["mark"] and match["mark"] == match["group"]) else match
 

@@ -187,6 +187,11 @@ def test_rare_labels_stay_apart_in_a_column_of_labels(read):
     assert read(text, labels=["section"])["Section"].tolist() == ["1.1", "1.10", "1.2", "1.3"]
 
 
+def test_a_minus_may_follow_a_fraction(read):
+    found = read("margin,grade\n0.31-,2-\n0.05,1\n")
+    assert found.to_dict("list") == {"margin": [-0.31, 0.05], "grade": ["2-", "1"]}
+
+
 def test_brackets_are_a_minus_only_where_nothing_else_is(read, caplog):
     found = read('a,b,c,d\n(0.31),"(1,234.5)",(12%),(1)\n0.05,3.25,40%,(2)\n')
     assert found.iloc[0].tolist() == [-0.31, -1234.5, -12, "(1)"] and not caplog.records
