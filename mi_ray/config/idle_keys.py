@@ -26,6 +26,7 @@ _Idle: TypeAlias = Iterator[tuple[str, str, str]]
 
 # A fixed value of these is still a fair statement of the recipe.
 IDLE_ONLY_AS_AXES = ("train.lr_rule", "train.batch_size")
+NOT_TAKEN = "(measure.only)"  # ends the reason of a key whose measure is left out
 _NEEDED_TO_SAY_SO = ("train.epochs", "train.pairing", "encoder.name")
 
 
@@ -188,7 +189,7 @@ def _of_views(section: str, views: Iterable[AugmentConfig]) -> _Idle:
 
 def _of_measures(measure: MeasureConfig, critic: CriticConfig, has_labels: bool) -> _Idle:
     chosen = {name: each for name, each in measure.chosen.items() if has_labels or not each.needs_labels}
-    lack = "without the measure {} (measure.only)" if has_labels else "without labels and the measure {}"
+    lack = "without the measure {} " + NOT_TAKEN if has_labels else "without labels and the measure {}"
     if "knn" not in chosen:
         yield "measure", "neighbours knn_weighting knn_temperature", lack.format("knn")
     elif measure.knn_weighting == "uniform":
@@ -196,12 +197,12 @@ def _of_measures(measure: MeasureConfig, critic: CriticConfig, has_labels: bool)
     if "low_shot" not in chosen:
         yield "measure", "shots", lack.format("low_shot")
     if not any(each.needs_views for each in chosen.values()):
-        yield "measure", "views view_images augment", "without a measure that uses views (measure.only)"
+        yield "measure", "views view_images augment", f"without a measure that uses views {NOT_TAKEN}"
     yield from _of_views("measure.augment", [measure.augment])
     if measure.augment.blur_kernel < 2 and measure.augment.blur_probability:
         yield "measure.augment", "blur_probability", "without measure.augment.blur_kernel"
     if not chosen.keys() & {"mi_class", "mi_simclr"}:
-        yield "critic", "", "without the measure mi_class or mi_simclr (measure.only)"
+        yield "critic", "", f"without the measure mi_class or mi_simclr {NOT_TAKEN}"
     elif critic.steps:
         yield "critic", "epochs", "beside critic.steps"
 

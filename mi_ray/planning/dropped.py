@@ -1,11 +1,11 @@
 """Names what a sweep asks for and its trials will not get. Each is a warning: the sweep still runs."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from mi_ray.config.encoder import PIXELS
-from mi_ray.config.idle_keys import IDLE_ONLY_AS_AXES, idle_keys, idle_warnings
+from mi_ray.config.idle_keys import IDLE_ONLY_AS_AXES, NOT_TAKEN, idle_keys, idle_warnings
 from mi_ray.config.resolve import flatten, label
 from mi_ray.planning.axes import Axis, Grid, Sampled, is_axis, is_drawn, is_listed
 from mi_ray.planning.plan import PlannedPoint, Planner
@@ -39,7 +39,7 @@ def dropped_settings(space: Space, planner: Planner, on_top: Layer, built_in: Se
             if (name, key) not in overrides or not _written({key: space.settings.get(key)}) <= meant
         ),
         *_unused_sweep_keys(space),
-        *idle_warnings(_idle(space, points, planner, meant)),
+        *idle_warnings(_idle(space, points, planner, meant, fixed)),
         *(
             []
             if space.is_ablation or any("seed" in arm for arm in space.arms.values())
@@ -91,7 +91,9 @@ def _values(points: Iterable[PlannedPoint], key: str) -> list[str]:
     return list(dict.fromkeys(str(label(each.settings[key])) for each in points if key in each.settings))
 
 
-def _idle(space: Space, points: list[PlannedPoint], planner: Planner, meant: _Written) -> dict[str, str]:
+def _idle(
+    space: Space, points: list[PlannedPoint], planner: Planner, meant: _Written, typed: Collection[str]
+) -> dict[str, str]:
     """Keys that no trial reads, and axes whose values come to the same somewhere."""
     # Pixels beside other encoders are a baseline, to which all ways of training are plainly one.
     points = [each for each in points if each.settings.get("encoder.name") != PIXELS] or points
@@ -117,7 +119,9 @@ def _idle(space: Space, points: list[PlannedPoint], planner: Planner, meant: _Wr
         if values[1:]:
             is_named = is_everywhere or not is_meant
         else:
-            is_named = is_everywhere and not is_meant and key not in IDLE_ONLY_AS_AXES
+            # A file may keep the settings of a measure that it leaves out: no column comes of them.
+            is_spare = cases[0][1].endswith(NOT_TAKEN) and not is_arm_s and key not in typed
+            is_named = is_everywhere and not (is_meant or is_spare or key in IDLE_ONLY_AS_AXES)
         if is_named:
             found.setdefault(key, cases[0][1])
     return _merged(points, meant) | found

@@ -56,6 +56,7 @@ def warned(folder, monkeypatch, caplog):
         ("train.temperature", {"base": MADE | {"train.loss": "dropped_losses:cold", "train.temperature": 1}}),
         ("train.batch_size", {"grid": {"train.batch_size": [64, 128, 256]}}),
         ("critic.lr", {"base": MADE | {"measure.only": "probe"}, "grid": {"critic.lr": [0.1, 0.01]}}),
+        ("critic.lr", {"base": MADE | {"measure.only": "probe"}, "ablate": {"slow": {"critic.lr": 0.001}}}),
         ("seed=7", {"base": MADE | {"seed": 7}, "seeds": [1, 2]}),
         ("seeds=[1, 2]", {"grid": {"seed": [3, 4]}, "seeds": [1, 2]}),
         ("samples", {"grid": RATES, "samples": 3}),
@@ -77,6 +78,7 @@ def test_a_dropped_setting_is_named_once(warned, named, keys):
         {"grid": RATES | {"encoder.name": ["small_cnn", "pixels"]}, "control": True},
         {"base": MADE | {"train.temperature": 0.1}, "grid": {"train.loss": ["infonce", "byol"]}},
         {"base": MADE | {"train.loss": "dropped_losses:warm"}, "grid": {"train.temperature": [0.1, 1]}},
+        {"base": MADE | {"measure.only": "probe", "critic.lr": 0.1}},
         {"arms": {"made": {}, "own": OWN}},
         {"base": MADE | {"seed": 7}, "seeds": 2},
         {"base": MADE | {"seed": 7}, "seeds": [7]},
@@ -89,6 +91,7 @@ def test_a_sweep_that_loses_nothing_is_quiet(warned, keys):
 def test_what_the_command_line_drops(warned, caplog):
     assert "seed=7" in warned(Sweep("mine", MADE, seeds=[1, 2]), base=parse_set(["seed=7"]))[0]
     assert "train.lr" in warned(Sweep("mine", MADE), base={"train.lr": 0.1}, grid=RATES)[0]
+    assert "critic.lr" in warned(Sweep("mine", MADE), base={"measure.only": "probe", "critic.lr": 0.1})[0]
     assert warned(Sweep("mine", MADE, RATES), base={"train.lr": 0.1}) == []
     assert parse_set(["seed=1", "seed=2"]) == {"seed": "2"} and "given twice" in caplog.text
 
