@@ -2,7 +2,6 @@
 
 import io
 import re
-import unicodedata
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +17,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator
 
 from mi_ray.analysis.fonts import fit_fonts
-from mi_ray.text import for_terminal
+from mi_ray.text import for_terminal, text_width
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933", "#882255"]
@@ -93,11 +92,6 @@ def shared_legend(figure: Figure, columns: int = 5) -> None:
             text.set_text(label)
 
 
-def text_width(text: str) -> int:
-    """In Latin letters, of which a Chinese character takes two."""
-    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
-
-
 def mean_line(axes: Axes, frame: pd.DataFrame, x: str, y: str, **style: Any) -> None:
     """The mean of `y` at each `x`, with a band from the lowest to the highest value."""
     spread = frame[y].astype(float).groupby(frame[x]).agg(["mean", "min", "max"]).dropna()
@@ -127,6 +121,7 @@ def dots(axes: Axes, groups: dict[str, Sequence[float]], shade: str = COLOURS[0]
         if len(values):
             axes.plot([np.mean(values)], [row], "|", color="black", markersize=12)
     axes.set_yticks(range(len(groups)), [short(name) for name in groups])
+    axes.locator_params(axis="x", nbins=5)
     axes.set_ylim(len(groups) - 0.5, -0.5)
 
 

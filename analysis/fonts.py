@@ -19,9 +19,11 @@ def fit_fonts(figure: Figure) -> list[str]:
             continue
         families = list(text.get_fontfamily())
         for character in dict.fromkeys(text.get_text()):
-            if unicodedata.category(character)[0] == "C" or any(_has(name, character) for name in families):
+            if unicodedata.category(character)[0] == "C" or any(
+                _has(_file_of(name), character) for name in families
+            ):
                 continue
-            if family := next((name for name in _installed() if _has(name, character)), None):
+            if family := next((name for name, file in _installed().items() if _has(file, character)), None):
                 families.append(family)
             else:
                 undrawn.append(text.get_text())
@@ -39,21 +41,28 @@ def undrawn_warning(texts: Sequence[str]) -> str:
 
 
 @cache
-def _installed() -> list[str]:
-    """Families, sans-serif ones first."""
+def _installed() -> dict[str, str]:
+    """Each family's most regular file; sans-serif families first."""
     manager = font_manager.fontManager
     # Matplotlib keeps its list from the first import, and so would miss a font installed on our advice.
     for file in set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}:
         with suppress(OSError, RuntimeError, ValueError):  # such as fonts of coloured bitmaps
             manager.addfont(file)
     # "Last Resort" claims every character, and draws each as a box.
-    names = {font.name for font in manager.ttflist if "lastresort" not in font.name.lower().replace(" ", "")}
-    return sorted(names, key=lambda name: ("Sans" not in name, "Mono" in name, name))
+    fonts = [font for font in manager.ttflist if "lastresort" not in font.name.lower().replace(" ", "")]
+    files: dict[str, str] = {}
+    for font in sorted(fonts, key=_plainness):
+        files.setdefault(font.name, font.fname)
+    return files
+
+
+def _plainness(font: font_manager.FontEntry) -> tuple[object, ...]:
+    is_regular = font.style == "normal" and font.weight in (400, "normal")
+    return not is_regular, "Sans" not in font.name, "Mono" in font.name, font.name, font.fname
 
 
 @cache
-def _has(family: str, character: str) -> bool:
-    file = _file_of(family)
+def _has(file: str | None, character: str) -> bool:
     with suppress(OSError, RuntimeError):
         return file is not None and bool(font_manager.get_font(file).get_char_index(ord(character)))
     return False

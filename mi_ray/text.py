@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
@@ -13,6 +14,11 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 def for_terminal(text: object) -> str:
     """Shows control characters as escapes, so that a name cannot move the cursor."""
     return _CONTROL.sub(lambda match: ascii(match.group())[1:-1], str(text))
+
+
+def text_width(text: str) -> int:
+    """In Latin letters, of which a Chinese character takes two."""
+    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
 
 
 def for_spreadsheet(cell: Any) -> Any:

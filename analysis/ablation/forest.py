@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 
 from mi_ray.analysis import figures
 from mi_ray.analysis.ablation.wording import EffectsWording
+from mi_ray.text import text_width
 
 MOST_ROWS = 60
 # A marker each, so that the verdicts survive a print in grey.
@@ -20,7 +21,7 @@ def forest_plot(words: EffectsWording) -> Figure:
     table = words.table
     rows, effects = table.rows[:MOST_ROWS], table.effects[:MOST_ROWS]
     names = [figures.short(words.setting(row.setting), 48) for row in rows]
-    size = 4.6 + 0.065 * max(map(figures.text_width, names)), 0.9 + 0.27 * len(rows)
+    size = 4.6 + 0.065 * max(map(text_width, names)), 0.9 + 0.27 * len(rows)
     figure = Figure(figsize=size, layout="constrained")
     axes, margin = figure.add_subplot(), table.rule.margin * words.scale
     points = words.scale * np.array([(each.difference, each.low, each.high) for each in effects])

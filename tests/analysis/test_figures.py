@@ -11,6 +11,7 @@ from mi_ray.analysis import figures
 from mi_ray.analysis.fonts import fit_fonts
 from mi_ray.analysis.page import Page, PageSection, Plot
 from mi_ray.analysis.report import write_page
+from mi_ray.cli.output import print_table
 from mi_ray.store.storage import open_storage
 
 # Matplotlib's own font lacks both. Another font that it ships has the first, and none has the second.
@@ -68,3 +69,8 @@ def test_a_forest_plot_does_too(tmp_path, caplog, without_cuneiform):
     )
     effects(runs, out=tmp_path)
     assert "No installed font" in caplog.text
+
+
+def test_wide_characters_keep_a_terminal_s_columns_in_line(capsys):
+    print_table(["arm", "n"], [["学習率", 1], ["base", 2]])
+    assert capsys.readouterr().out.splitlines()[2:] == ["学習率  1", "base    2"]
