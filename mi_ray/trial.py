@@ -5,12 +5,14 @@ import logging
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
 from mi_ray.runtime import Runtime
+from mi_ray.store.checksums import fails_zip_checksums
 from mi_ray.store.storage import Storage
 
 logger = logging.getLogger("mi_ray")
@@ -79,8 +81,8 @@ class Checkpoint:
         storage = self._context.storage
         if storage is None or (content := storage.read(self._name)) is None:
             return None
-        try:
-            return dict(torch.load(io.BytesIO(content), map_location="cpu", weights_only=True))
-        except Exception:  # a cut file raises any of several types
-            self._context.warn(f"{self._name} is damaged, so that stage starts again.")
-            return None
+        with suppress(Exception):  # a cut file raises any of several types
+            if not fails_zip_checksums(content):
+                return dict(torch.load(io.BytesIO(content), map_location="cpu", weights_only=True))
+        self._context.warn(f"{self._name} is damaged, so that stage starts again.")
+        return None

@@ -1,10 +1,10 @@
 """Runs an estimator up a staircase of known MI, and keeps every estimate."""
 
 import hashlib
-import io
 import math
 
 import numpy as np
+import safetensors.numpy
 import torch
 from torch import Tensor, nn
 
@@ -70,13 +70,14 @@ def _variational_once(pairs: PairSource, config: EstimatorTrial, context: TrialC
         return _variational(pairs, config, context)
     precision = context.runtime.precision(config.critic.precision)
     settings = config.model_dump_json(exclude={"estimator"}) + repr((config.versions(), alike, precision))
-    name = f"staircases/{context.shared_id}-{hashlib.sha256(settings.encode()).hexdigest()[:12]}.npy"
+    name = f"staircases/{context.shared_id}-{hashlib.sha256(settings.encode()).hexdigest()[:12]}.safetensors"
 
     def train() -> bytes:
-        np.save(content := io.BytesIO(), _variational(pairs, config, context))
-        return content.getvalue()
+        return safetensors.numpy.save({"nats": np.ascontiguousarray(_variational(pairs, config, context))})
 
-    return ProductStore(context).load_or_train(name, lambda content: np.load(io.BytesIO(content)), train)
+    return ProductStore(context).load_or_train(
+        name, lambda content: safetensors.numpy.load(content)["nats"], train
+    )
 
 
 def _variational(pairs: PairSource, config: EstimatorTrial, context: TrialContext) -> np.ndarray:

@@ -17,6 +17,7 @@ from torch import Tensor
 from mi_ray.errors import InputError
 from mi_ray.models.recipe import is_safetensors
 from mi_ray.models.stated import Stated, config_beside, stated_in
+from mi_ray.store.checksums import check_file
 
 _MAX_DEPTH = 64
 _MODULE_FIELDS = ("_modules", "_parameters", "_buffers")  # of a network that was pickled whole
@@ -107,6 +108,8 @@ def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], Stated]:
             f"{path} is not a readable checkpoint ({cause}). If it was cut short or is a Git LFS pointer, "
             "fetch it again; otherwise save it with torch.save(model.state_dict(), FILE)."
         ) from None
+    if is_safetensors(path):
+        check_file(path)
     if not tensors:
         raise InputError(f"{path} holds no tensors. Save it with torch.save(model.state_dict(), FILE).")
     return tensors, stated_in(content, "the file").over(config_beside(path)[1])

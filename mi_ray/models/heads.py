@@ -15,6 +15,7 @@ from mi_ray.errors import InputError
 from mi_ray.methods.heads import mlp
 from mi_ray.models.encoder import Encoder
 from mi_ray.models.preprocessing import UNCHANGED
+from mi_ray.store.checksums import check_file
 
 # The layers that a file may ask for, with the attributes that rebuild each.
 _LAYERS = {
@@ -73,6 +74,7 @@ def stored_head(encoder_file: Path | None) -> nn.Module:
         raise InputError(
             f"The layer `method.head` is a head that a sweep stored, and there is none. {in_sweep}"
         )
+    check_file(file)
     try:
         with safe_open(file, "pt") as opened:
             described = json.loads(opened.metadata()["layers"])

@@ -12,6 +12,7 @@ from mi_ray.config.encoder import HEAD_SUFFIX
 from mi_ray.models.encoder import Encoder
 from mi_ray.models.heads import head_to_bytes, tensors_of
 from mi_ray.models.recipe import Header, header_in
+from mi_ray.store.checksums import with_checksum
 from mi_ray.training.stored_products import ProductStore
 from mi_ray.trial import TrialContext
 
@@ -24,7 +25,7 @@ def _header(encoder: Encoder, layer: str | None = None) -> Header:
 
 def encoder_to_bytes(encoder: Encoder) -> bytes:
     """The backbone under its own key names, with a header that rebuilds it."""
-    return save(tensors_of(encoder.backbone), _header(encoder, encoder.layer).as_metadata())
+    return with_checksum(save(tensors_of(encoder.backbone), _header(encoder, encoder.layer).as_metadata()))
 
 
 class EncoderStore(ProductStore):

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from safetensors import SafetensorError
 
+from mi_ray.store.checksums import refuse_if_damaged, with_checksum
 from mi_ray.trial import TrialContext
 
 Product = TypeVar("Product")
@@ -16,8 +17,16 @@ class ProductStore:
     def __init__(self, context: TrialContext) -> None:
         memory: dict[str, bytes] = {}
         self._warn = context.warn
-        self.read = context.storage.read if context.storage else memory.get
-        self.write = context.storage.write if context.storage else memory.__setitem__
+        self._read = context.storage.read if context.storage else memory.get
+        self._write = context.storage.write if context.storage else memory.__setitem__
+
+    def write(self, name: str, content: bytes) -> None:
+        self._write(name, with_checksum(content) if name.endswith(".safetensors") else content)
+
+    def read(self, name: str) -> bytes | None:
+        if (content := self._read(name)) is not None and name.endswith(".safetensors"):
+            refuse_if_damaged(name, content)
+        return content
 
     def load(self, name: str, parse: Callable[[bytes], Product | None]) -> Product | None:
         """None if the file is missing or damaged, or if `parse` finds it outdated."""
