@@ -58,5 +58,11 @@ def test_the_cluster_examples_are_well_formed():
         Path(find_spec("ray").origin).with_name("autoscaler").joinpath("ray-schema.json").read_text()
     )
     jsonschema.validate(yaml.safe_load((folder / "ray-up.yaml").read_text()), schema)
-    assert yaml.safe_load((folder / "kuberay.yaml").read_text())["kind"] == "RayJob"
+    cluster = yaml.safe_load((folder / "kuberay.yaml").read_text())["spec"]["rayClusterSpec"]
+    assert (
+        cluster["authOptions"] == {"mode": "token"} and cluster["rayVersion"]
+    )  # KubeRay wants them together
+    assert cluster["enableInTreeAutoscaling"] or all(
+        group["replicas"] for group in cluster["workerGroupSpecs"]
+    )
     subprocess.run(["bash", "-n", folder / "slurm.sh"], check=True)

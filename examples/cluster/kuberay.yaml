@@ -1,5 +1,5 @@
 # kubectl apply -f examples/cluster/kuberay.yaml
-# Build IMAGE from rayproject/ray:2.61.0-py311-gpu with `pip install .` of this repository.
+# Needs KubeRay 1.6 or later. Build IMAGE from rayproject/ray:2.61.0-py311-gpu with `pip install .` of this repository.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
@@ -10,6 +10,8 @@ spec:
   backoffLimit: 2  # a second attempt resumes from the bucket
   rayClusterSpec:
     rayVersion: 2.61.0
+    authOptions: {mode: token}  # Ray asks for a token; this gives one to every pod, and to the submitter
+    enableInTreeAutoscaling: true
     headGroupSpec:
       rayStartParams: {num-cpus: "0"}
       template:
@@ -22,9 +24,9 @@ spec:
                 limits: {cpu: "2", memory: 8Gi}
     workerGroupSpecs:
       - groupName: gpu
-        replicas: 2
-        minReplicas: 2
-        maxReplicas: 2
+        replicas: 0
+        minReplicas: 0
+        maxReplicas: 4
         rayStartParams: {}
         template:
           spec:

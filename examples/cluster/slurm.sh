@@ -12,7 +12,10 @@ address="${nodes[0]}:6379"
 resources=(--num-cpus "$SLURM_CPUS_PER_TASK" --num-gpus "$SLURM_GPUS_ON_NODE" --block)
 
 srun --nodes=1 --ntasks=1 --nodelist="${nodes[0]}" ray start --head --port 6379 "${resources[@]}" &
-for _ in $(seq 60); do ray health-check --address "$address" 2>/dev/null && break || sleep 2; done
+for _ in $(seq 60); do
+    ray health-check --address "$address" 2>/dev/null && break
+    sleep 2
+done
 for node in "${nodes[@]:1}"; do
     srun --nodes=1 --ntasks=1 --nodelist="$node" ray start --address "$address" "${resources[@]}" &
 done
