@@ -96,6 +96,8 @@ NAMES = {
     "tables.margins:without_margins": "tables.non_data_rows:data_rows",
     "training.shelf:EncoderShelf": "training.stored_encoders:EncoderStore",
     "tune.resources:ASSUMED_CARD_GIB": "tune.resources:ASSUMED_GPU_GIB",
+    "tune.resources:CHECK_SECONDS": "tune.reach:CHECK_SECONDS",
+    "tune.resources:inspect_nodes": "tune.reach:inspect_nodes",
     "tune.resources:card_gib": "tune.resources:gpu_memory_gib",
     "tune.resources:choose_request": "tune.resources:trial_request",
     "tune.resources:choose_share": "tune.resources:gpu_share",

@@ -209,6 +209,8 @@ class Sweep:
         dashboard: bool = True,
         ray: bool = True,
         callbacks: Sequence[Any] = (),
+        time_limit: float | str | None = None,
+        wait_for_nodes: float | str | None = None,
     ) -> "pd.DataFrame":
         """Runs what the folder lacks, and writes the report.
 
@@ -227,11 +229,15 @@ class Sweep:
             dashboard: Start Ray's dashboard.
             ray: If false, trials run one by one in this process, where a debugger can follow.
             callbacks: Ray Tune's, such as its MLflow logger.
+            time_limit: A trial that takes longer fails. Seconds, or text such as `30m`.
+            wait_for_nodes: How long a cluster may lack a node that fits. 30 minutes by default.
 
         Returns:
             `results.csv` as a table. Failed trials are rows with the status `failed`.
         """
-        launch = Launch(address, cpus_per_trial, gpus_per_trial, dashboard, ray, callbacks)
+        launch = Launch(
+            address, cpus_per_trial, gpus_per_trial, dashboard, ray, callbacks, time_limit, wait_for_nodes
+        )
         changes, again = (
             {"base": set, "grid": grid, "seeds": seeds},
             [rerun] if isinstance(rerun, str) else list(rerun),

@@ -13,7 +13,7 @@ import psutil
 
 from mi_ray.tune.startup import loopback_only, no_cloud_lookup, scratch_folder
 
-# Runs in that Python. Each line on standard input names a node to kill.
+# Runs in that Python. Each line on standard input is a node to add, or the index of one to kill.
 SERVE = """
 import importlib.util, json, os, socket, sys
 from ray.cluster_utils import Cluster
@@ -22,7 +22,9 @@ assert importlib.util.find_spec("mi_ray") is None
 scratch, dashboard_port, shapes = sys.argv[1], int(sys.argv[2]), json.loads(sys.argv[3])
 os.environ["RAY_TMPDIR"] = scratch  # so that a bare ray.init() elsewhere cannot find this cluster
 cluster, nodes = Cluster(), []
-for index, shape in enumerate(shapes):
+
+def add(shape):
+    index = len(nodes)
     os.environ["MI_RAY_CACHE"] = f"{scratch}/cache{index}"
     head = {"include_dashboard": dashboard_port > 0, "dashboard_port": dashboard_port or None}
     # A folder each, as on separate machines: a node replaces any copy of a job's files that it finds.
@@ -31,10 +33,13 @@ for index, shape in enumerate(shapes):
         probe.bind(("127.0.0.1", 0))
         shape["dashboard_agent_listen_port"] = probe.getsockname()[1]
     nodes.append(cluster.add_node(object_store_memory=2**27, **shape, **({} if index else head)))
+
+for shape in shapes:
+    add(shape)
 raylets = [node.all_processes["raylet"][0].process.pid for node in nodes]
 print("\\nREADY", json.dumps([cluster.address, raylets]), flush=True)
-for line in sys.stdin:
-    cluster.remove_node(nodes[int(line)], allow_graceful=False)
+for asked in map(json.loads, sys.stdin):
+    add(asked) if isinstance(asked, dict) else cluster.remove_node(nodes[asked], allow_graceful=False)
 cluster.shutdown()
 """
 
@@ -56,6 +61,9 @@ class LocalCluster:
     def node_of(self, pid):
         ancestors = {process.pid for process in psutil.Process(pid).parents()}
         return next(index for index, raylet in enumerate(self.raylets) if raylet in ancestors)
+
+    def add_node(self, **shape):
+        print(json.dumps(shape), file=self._server.stdin, flush=True)
 
     def kill_node(self, index):
         workers = psutil.Process(self.raylets[index]).children(recursive=True)

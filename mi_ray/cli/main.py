@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import typer
 
 from mi_ray.cli import (
+    cache,
     compare,
     correlate,
     effects,
@@ -23,6 +24,7 @@ from mi_ray.cli import (
 )
 from mi_ray.errors import InputError
 from mi_ray.text import for_terminal
+from mi_ray.tune.streams import forgiving_streams
 
 app = typer.Typer(
     help="What did this contrastive encoder learn, in bits, and which setting caused it?",
@@ -45,6 +47,7 @@ app.command()(measure.measure)
 app.command()(evaluate.evaluate)
 app.command()(compare.compare)
 app.command()(export_encoder.export_encoder)
+app.command()(cache.cache)
 
 
 @app.callback()
@@ -64,6 +67,11 @@ def main(arguments: Sequence[str] | None = None, sweep: object = None) -> None:
         if isinstance(stream, io.TextIOWrapper):  # τ or ± must not crash a terminal that lacks them
             stream.reconfigure(errors="backslashreplace")
     gc.set_threshold(50_000)  # or a large report spends its time searching records for cycles
+    with forgiving_streams(output=False):
+        _run_command(arguments, sweep)
+
+
+def _run_command(arguments: Sequence[str] | None, sweep: object) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_TerminalFormatter())
     logger = logging.getLogger("mi_ray")
@@ -78,7 +86,10 @@ def main(arguments: Sequence[str] | None = None, sweep: object = None) -> None:
     except OSError as error:  # a full disk, above all; whatever was stored is whole
         if error.errno == errno.ENOENT and error.filename is None:
             raise  # it says nothing without its traceback
-        print(f"Error: {for_terminal(error)}. Mend that, and run the same command again.", file=sys.stderr)
+        print(
+            f"Error: {for_terminal(error).rstrip('.')}. Mend that, and run the same command again.",
+            file=sys.stderr,
+        )
         sys.exit(1)
     finally:
         logger.handlers, logger.propagate = before[:2]

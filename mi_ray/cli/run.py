@@ -58,16 +58,35 @@ def run(
             metavar="ID|ARM|KEY=VALUE|all", help="Train and measure stored trials again. Repeatable."
         ),
     ] = None,
+    time_limit: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="A trial that takes longer fails: 90s, 30m, 2h. Default: none."),
+    ] = None,
+    wait_for_nodes: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="How long a cluster may lack a node that fits. Default 30m."),
+    ] = None,
 ) -> None:
     """Run a sweep, and write its report."""
     from mi_ray.cli.settings import parse_grid, parse_set
     from mi_ray.sweep import Sweep
     from mi_ray.tune.launch import Launch, stopping_on_signals
+    from mi_ray.tune.streams import forgiving_streams
 
+    context.with_resource(forgiving_streams())
     try:
         with stopping_on_signals():
             changes = {"base": parse_set(settings), "grid": parse_grid(grid), "seeds": seeds}
-            launch = Launch(address, cpus_per_trial, gpus_per_trial, not no_dashboard, not no_ray)
+            launch = Launch(
+                address,
+                cpus_per_trial,
+                gpus_per_trial,
+                not no_dashboard,
+                not no_ray,
+                (),
+                time_limit,
+                wait_for_nodes,
+            )
             declared = context.obj or Sweep.load(sweep)
             planned = declared.prepare(out, preset, changes, launch, retry_failed, rerun or ())
             if dry_run:
@@ -115,9 +134,10 @@ def _print_plan(planned: "Run", timing: bool) -> None:
         count = " to ".join(map(str, dict.fromkeys(len(jobs) - len(waiting) for jobs in (fewest, most))))
         print_text(f"Their results then call for {count} more.")
     launch, jobs = planned.launch, search.corners if search else planned.jobs
-    need = max(job.gpu_gib for job in jobs)
+    needs = [job.gpu_gib for job in jobs]
+    need = " to ".join(dict.fromkeys(f"{gib:.1f}" for gib in (min(needs), max(needs))))
     gpus = f"{launch.gpus_per_trial:g} GPU" if launch.gpus_per_trial is not None else None
-    gpus = gpus or f"where there are GPUs, a share of a GPU that holds about {need:.1f} GiB"
+    gpus = gpus or f"where there are GPUs, a share of a GPU that holds about {need} GiB"
     print_text(f"Resources for each trial: {launch.cpus_per_trial or 1:g} CPU; {gpus}.")
     if launch.gpus_per_trial is None:
         for assumed in dict.fromkeys(filter(None, (assumption(job.config) for job in jobs))):

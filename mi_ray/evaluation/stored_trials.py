@@ -14,11 +14,15 @@ from mi_ray.config.data import DataConfig
 from mi_ray.config.encoder import HEAD_SUFFIX
 from mi_ray.config.resolve import nest, resolve_config
 from mi_ray.data.cache.building import cache_root
+from mi_ray.data.cache.use import InUse
 from mi_ray.errors import InputError, unknown
 from mi_ray.plugins import Plugin, is_plugin
+from mi_ray.store.checksums import refuse_if_damaged
 from mi_ray.store.folder import ResultFolder
 from mi_ray.store.records import Record, validation_value
 from mi_ray.store.storage import LocalStorage, open_storage
+
+_copies_in_use: dict[str, InUse] = {}  # a comparison reads a copy long after it was made
 
 logger = logging.getLogger("mi_ray")
 
@@ -41,7 +45,8 @@ class StoredEncoder:
         content = open_storage(self.folder).read(inside) if is_inside else None
         try:
             deserialize(content or b"")
-        except SafetensorError:
+            refuse_if_damaged(inside, content or b"")
+        except (SafetensorError, InputError):
             raise InputError(
                 f"{self.name}: its encoder {inside} is missing or damaged. To train it again, delete "
                 f"trials/{self.record.trial_id}.json and run the sweep."
@@ -55,6 +60,7 @@ class StoredEncoder:
         copies = LocalStorage(cache_root() / "encoders")
         name = f"{hashlib.sha256(content).hexdigest()[:20]}/{PurePosixPath(inside).name}"
         copies.write(name, content)
+        _copies_in_use[name] = InUse((copies.root / name).parent)
         if head := storage.read(str(PurePosixPath(inside).with_suffix(HEAD_SUFFIX))):
             copies.write(str(PurePosixPath(name).with_suffix(HEAD_SUFFIX)), head)
         return copies.root / name

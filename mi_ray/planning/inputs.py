@@ -2,7 +2,13 @@
 
 import hashlib
 import json
+import logging
 import os
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +20,9 @@ from mi_ray.config.data import DataConfig
 from mi_ray.config.encoder import WEIGHT_SUFFIXES, EncoderConfig
 from mi_ray.config.estimator_trial import KnownMIConfig
 from mi_ray.config.resolve import parts_of, rewrite
+from mi_ray.data.cache.building import file_stamps
+from mi_ray.data.cache.entry import META, is_entry
+from mi_ray.data.cache.use import InUse
 from mi_ray.data.imageset import ImageSet
 from mi_ray.data.opening import open_images
 from mi_ray.data.sizing import sized_for
@@ -25,6 +34,9 @@ from mi_ray.plugins import Plugin
 
 if TYPE_CHECKING:
     from mi_ray.known_mi.text import LabelledFile
+
+FAILED_RESTORES = 3
+logger = logging.getLogger("mi_ray")
 
 
 def files_in(path: Path) -> dict[str, Path]:
@@ -42,6 +54,12 @@ def files_in(path: Path) -> dict[str, Path]:
 def stamps(path: Path) -> dict[str, tuple[int, int]]:
     """Each file's size and time: enough to see whether a path still holds what was fingerprinted."""
     files = files_in(path)
+    if is_entry(path) or is_entry(path.parent):
+        # The checksums in its description stand for the time, so images that are built again stay the same.
+        with suppress(FileNotFoundError):
+            contents = zlib.crc32(((path if is_entry(path) else path.parent) / META).read_bytes())
+            return {name: (file.stat().st_size, contents) for name, file in files.items()}
+        return {}
     if files and path.name.lower().endswith(WEIGHT_SUFFIXES) and (config := config_beside(path)[0]):
         files[config.name] = config  # it decides the network, so it travels with the checkpoint
     return {name: (file.stat().st_size, file.stat().st_mtime_ns) for name, file in files.items()}
@@ -93,6 +111,8 @@ class Inputs:
         self._fingerprints: dict[Any, str | None] = {}
         self._sizes: dict[EncoderConfig, tuple[int, float] | None] = {}
         self.stamps: dict[Path, dict[str, tuple[int, int]]] = {}
+        self._held: dict[Path, tuple[DataConfig, str, InUse]] = {}  # cache entry -> its source, and its state
+        self._failed_restores: Counter[Path] = Counter()
         self.plugins: dict[str, tuple[str, dict[str, bytes]]] = {}  # -> its digest, and its files
 
     def sized_for_encoder(self, config: TrialConfig) -> TrialConfig:
@@ -117,7 +137,35 @@ class Inputs:
             data = open_images(config)
             self._images[config] = data, _facts_of(data)
             self.stamps[Path(data.folder)] = stamps(Path(data.folder))
+            if is_entry(Path(data.folder)):
+                self._hold(Path(data.folder), config)
         return self._images[config][0]
+
+    def _hold(self, folder: Path, config: DataConfig) -> None:
+        self._held[folder] = config, file_stamps(files_in(folder).values()), InUse(folder)
+
+    def restore_images(self, paths: Iterable[Path]) -> None:
+        """Builds again those that the cache has lost. If that fails, only the trials that need them do."""
+        for folder in self._held.keys() & set(paths):
+            config, state, _ = self._held[folder]
+            is_untouched = file_stamps(files_in(folder).values()) == state
+            if is_untouched or self._failed_restores[folder] >= FAILED_RESTORES:
+                continue
+            if not (folder / META).exists():
+                logger.warning(f"The cache has lost {folder.name}, so those images are prepared again.")
+            try:
+                data = open_images(config)
+                if Path(data.folder) != folder:
+                    raise InputError("Their files have changed since the sweep began.")
+            except InputError as error:
+                self._failed_restores[folder] += 1
+                logger.warning(f"{folder.name} could not be prepared again. {error}")
+                continue
+            del self._failed_restores[folder]
+            self._hold(folder, config)
+            for other, (old, facts) in self._images.items():
+                if old.folder == data.folder:  # an open map would keep the deleted file on the disk
+                    self._images[other] = replace(old, images=data.images), facts
 
     def facts(self, config: TrialConfig) -> dict[str, DataFacts]:
         sections = parts_of(config, DataConfig)

@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, get_args
@@ -19,6 +19,7 @@ from mi_ray.planning.space import Space
 from mi_ray.planning.sweep_file import write_sweep_file
 from mi_ray.plugins import resolve
 from mi_ray.running.forecast import Forecast, forecast
+from mi_ray.running.layers import check_layers
 from mi_ray.running.rerun import chosen_jobs, forget
 from mi_ray.store.folder import ResultFolder, TrialState
 from mi_ray.store.lease import held
@@ -28,6 +29,7 @@ from mi_ray.trainables import TRAINABLES
 from mi_ray.tune.launch import Launch, run_queue
 from mi_ray.tune.progress import Progress
 from mi_ray.tune.startup import in_job_files
+from mi_ray.tune.streams import forgiving_streams
 
 if TYPE_CHECKING:
     from mi_ray.analysis.report import Report
@@ -79,6 +81,7 @@ class Run:
         self._again: dict[str, Job] = {}
         self._plan()
         self._again = {job.id: job for job in chosen_jobs(self.rerun, self.jobs)}
+        self._check_layers()
         self._warn_of_the_design()
 
     def _plan(self) -> None:
@@ -95,6 +98,11 @@ class Run:
             self.manifest.search = self.search.config.model_dump() | {"maximise": self.search.config.maximise}
         if self.rounds is None:
             self.manifest.trials = [job.entry for job in self.jobs]
+
+    def _check_layers(self) -> None:
+        jobs = self.search.corners if self.search else self.jobs
+        if any(job.entry.config.get("encoder.layer") for job in jobs):  # else torch is not needed yet
+            check_layers(jobs if self.search else self.ahead()[0])
 
     def _warn_of_the_design(self) -> None:
         entries = self.manifest.trials or self.manifest.tuning_trials
@@ -156,8 +164,7 @@ class Run:
         return state.status == "failed" and (self.retry_failed or state.record.transient)
 
     def execute(self) -> "Report":
-        progress = Progress()
-        with held(self.folder.storage, progress.running):
+        with forgiving_streams(), held(self.folder.storage, (progress := Progress()).running) as renew_lease:
             if self._again:
                 forget(self.folder, list(self._again.values()))
                 self._again = {}
@@ -165,7 +172,8 @@ class Run:
             self._write_declaration()
             queue = self._queue(progress)
             if not queue.exhausted:
-                run_queue(queue, self.folder, progress, self.launch)
+                run_queue(queue, self.folder, progress, self.launch, self._restore_images)
+                renew_lease()  # or a trial that has just failed is reported as running
             # Imported last: a refusal or an interrupt should not wait for matplotlib.
             from mi_ray.analysis.report import write_report
 
@@ -175,6 +183,9 @@ class Run:
                 self.rounds.warn()
             self._write_winner(states)
             return write_report(self.folder)
+
+    def _restore_images(self, jobs: Iterable[Job]) -> None:
+        self.planner.inputs.restore_images(path for job in jobs for path in job.stamps)
 
     def _queue(self, progress: Progress) -> Queue:
         pairs = self._unique()

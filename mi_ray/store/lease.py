@@ -41,7 +41,9 @@ def running_trials(storage: Storage) -> dict[str, str]:
 
 
 @contextmanager
-def held(storage: Storage, running: Callable[[], dict[str, str]]) -> Iterator[None]:
+def held(storage: Storage, running: Callable[[], dict[str, str]]) -> Iterator[Callable[[], None]]:
+    """Gives a function that tells readers at once what is running."""
+
     def refuse() -> InputError:
         lease = _live_lease(storage)
         who = f" (process {lease['pid']} on {lease['host']})" if lease else ""
@@ -49,7 +51,7 @@ def held(storage: Storage, running: Callable[[], dict[str, str]]) -> Iterator[No
             f"Another run{who} is writing to {storage.location}. Wait for it, or use another --out."
         )
 
-    me, released = psutil.Process(), threading.Event()
+    me, released, in_order = psutil.Process(), threading.Event(), threading.Lock()
     holder = {
         "host": socket.gethostname(),
         "pid": me.pid,
@@ -58,7 +60,8 @@ def held(storage: Storage, running: Callable[[], dict[str, str]]) -> Iterator[No
     }
 
     def renew() -> None:
-        storage.write(LEASE, json.dumps(holder | {"renewed": time.time(), "running": running()}).encode())
+        with in_order:
+            storage.write(LEASE, json.dumps(holder | {"renewed": time.time(), "running": running()}).encode())
 
     def keep_renewing() -> None:
         while not released.wait(RENEW_SECONDS):
@@ -82,7 +85,7 @@ def held(storage: Storage, running: Callable[[], dict[str, str]]) -> Iterator[No
         thread = threading.Thread(target=keep_renewing, daemon=True)
         thread.start()
         try:
-            yield
+            yield renew
         finally:
             released.set()
             thread.join()

@@ -10,6 +10,7 @@ from mi_ray.store.manifest import FORMAT
 from mi_ray.text import for_json
 
 OUT_OF_MEMORY = "Out of GPU memory"  # how the error of such a trial begins
+OUT_OF_HOST_MEMORY = "Out of memory"
 TRAINING_COLUMNS = tuple(column for measure in OF_TRAINING.values() for column in measure.columns)
 
 
@@ -31,6 +32,11 @@ class Record:
     transient: bool = False  # the machine failed, not the trial: the next run tries it again unasked
     seconds: float | None = None
     finished: str | None = None
+
+    @property
+    def lacked(self) -> str | None:
+        """What another attempt may mend: the memory of the `device` or the `host`, or lost `inputs`."""
+        return self.info.get("lacked") if self.status == "failed" else None
 
     def to_bytes(self) -> bytes:
         return json.dumps(for_json({"format": FORMAT, **vars(self)}), allow_nan=False).encode()

@@ -19,6 +19,7 @@ from mi_ray.plugins import Plugin
 from mi_ray.plugins.blame import ReturnError, blaming
 from mi_ray.runtime import Runtime
 from mi_ray.runtime.switches import switches_put_back
+from mi_ray.training.layer_guard import refusing_a_mistyped_layer
 from mi_ray.training.other_generators import seeded_with_others
 
 
@@ -55,6 +56,7 @@ def run_own_loop(config: EncoderTraining, data: ImageSet, runtime: Runtime) -> E
         arguments["device"] = runtime.device
     with (
         blaming(name),
+        refusing_a_mistyped_layer(config.encoder.layer, name),
         switches_put_back(),
         torch.enable_grad(),
         seeded_with_others(runtime.device, config.seed, "loop"),

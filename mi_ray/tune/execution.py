@@ -1,7 +1,6 @@
 """Runs one job and stores its record, in a Ray worker or in this process."""
 
 import ctypes
-import gc
 import platform
 import sys
 import time
@@ -9,21 +8,25 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from importlib import import_module
 from typing import Any
 
 import torch
 
 from mi_ray import __version__
 from mi_ray.config.base import TrialConfig
+from mi_ray.data.cache.building import LostCacheError
 from mi_ray.planning.plan import Job
 from mi_ray.plugins import resolve
 from mi_ray.plugins.plugin import forget_imports
+from mi_ray.runtime import out_of_memory
 from mi_ray.runtime.graphs import own_cuda_graphs
 from mi_ray.store.folder import ResultFolder
-from mi_ray.store.records import OUT_OF_MEMORY, Record
+from mi_ray.store.records import OUT_OF_HOST_MEMORY, OUT_OF_MEMORY, Record
 from mi_ray.store.tensorboard import write_events
 from mi_ray.training.other_generators import seeded_with_others
 from mi_ray.trial import TrialContext
+from mi_ray.tune.garbage import collect_garbage
 from mi_ray.tune.timing import StageClock
 
 PACKAGES = ("torch", "torchvision", "timm", "transformers", "numpy", "scipy", "ray")
@@ -42,6 +45,27 @@ def _environment(context: TrialContext) -> dict[str, Any]:
     loaded = {name: str(sys.modules[name].__version__) for name in PACKAGES if name in sys.modules}
     versions = {"mi-ray": __version__, "python": platform.python_version(), **loaded}
     return context.runtime.describe() | {"cpu": torch.backends.cpu.get_cpu_capability(), "packages": versions}
+
+
+def import_trainable(job: Job) -> None:
+    """What a new worker must import once, ahead of a trial whose time is limited."""
+    with suppress(Exception):  # `execute` reports it
+        resolve(job.function)
+        import_module("torch._dynamo")  # as the first optimiser does
+
+
+def _failure(job: Job, context: TrialContext, error: BaseException) -> Record:
+    record = Record(job.id, "failed", job.entry.config, job.entry.versions, job.fingerprints)
+    record.error, record.traceback = f"{type(error).__name__}: {error}", traceback.format_exc()
+    lacked = "inputs" if isinstance(error, LostCacheError) else out_of_memory(error)
+    if lacked == "device":
+        record.error = f"{OUT_OF_MEMORY} with {context.runtime.memory_share:g} of a GPU. {error}"
+    elif lacked == "host":
+        record.error = f"{OUT_OF_HOST_MEMORY}. {record.error}"
+    record.info = {"lacked": lacked} if lacked else {}
+    # A full disk or a lost connection is no fault of the trial.
+    record.transient = lacked is not None or isinstance(error, OSError)
+    return record
 
 
 def execute(job: Job, context: TrialContext, localise: Callable[[Job], TrialConfig]) -> Record:
@@ -71,16 +95,8 @@ def execute(job: Job, context: TrialContext, localise: Callable[[Job], TrialConf
         vars(record).update(vars(outcome))
         record.to_bytes()
     except (Exception, SystemExit) as error:  # a plug-in may call sys.exit
-        record = Record(job.id, "failed", job.entry.config, job.entry.versions, job.fingerprints)
-        record.error, record.traceback = f"{type(error).__name__}: {error}", traceback.format_exc()
-        if isinstance(error, torch.OutOfMemoryError):
-            record.error = f"{OUT_OF_MEMORY} with {context.runtime.memory_share:g} of a GPU. {error}"
-        # A full disk or a lost connection is no fault of the trial.
-        record.transient = isinstance(error, OSError | MemoryError | torch.OutOfMemoryError)
-    if context.runtime.device.type == "cuda":
-        gc.collect()
-        with suppress(RuntimeError):  # after a fault on the GPU, the record must still say what it was
-            torch.cuda.empty_cache()
+        record = _failure(job, context, error)
+    collect_garbage(context.runtime.device)
     record.environment, record.warnings = _environment(context), list(dict.fromkeys(context.warnings))
     record.environment["timing"] = clock.timing()
     record.seconds, record.finished = (

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from mi_ray.data.cache.building import cache_root
 from mi_ray.errors import InputError
 from mi_ray.planning.queue import Queue
-from mi_ray.runtime.nvidia import torch_has_gpu, unusable_gpu
+from mi_ray.runtime.nvidia import unusable_gpu
 from mi_ray.store.folder import ResultFolder
+from mi_ray.tune.attempts import Attempts, Restore, restore_nothing
 from mi_ray.tune.progress import Progress
-from mi_ray.tune.shipping import Localiser
 from mi_ray.tune.startup import check_address, connected
+from mi_ray.tune.time_limit import NODE_WAIT_SECONDS, in_words, seconds_in
+from mi_ray.tune.without_ray import in_another_process, in_this_process
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,23 @@ class Launch:
     dashboard: bool = True
     ray: bool = True
     callbacks: Sequence[Any] = ()
+    time_limit: float | str | None = None  # of each trial: seconds, or text such as 30m
+    wait_for_nodes: float | str | None = None
+
+    def seconds(self) -> tuple[float | None, float]:
+        """`time_limit` and `wait_for_nodes`."""
+        limit, wait = self.time_limit, self.wait_for_nodes
+        return (
+            None if limit is None else seconds_in(limit, "--time-limit"),
+            NODE_WAIT_SECONDS
+            if wait is None
+            else 0
+            if wait in (0, "0")
+            else seconds_in(wait, "--wait-for-nodes"),
+        )
 
     def check(self) -> None:
+        self.seconds()
         cpus, gpus = self.cpus_per_trial, self.gpus_per_trial
         if cpus is not None and not 0 < cpus < 10**6:
             raise InputError(f"--cpus-per-trial must be above 0, not {cpus:g}.")
@@ -70,39 +86,28 @@ def stopping_on_signals() -> Iterator[None]:
         raise KeyboardInterrupt
 
 
-def _run_here(queue: Queue, folder: ResultFolder, progress: Progress, launch: Launch) -> None:
-    import torch
-
-    from mi_ray.runtime import Runtime
-    from mi_ray.trial import TrialContext
-    from mi_ray.tune.execution import execute, keep_freed_memory
-
-    if queue.early_stopping():
+def _run_without_ray(attempts: Attempts, folder: ResultFolder, launch: Launch) -> None:
+    progress, (limit, _) = attempts.progress, launch.seconds()
+    if attempts.queue.early_stopping():
         progress.say("Without Ray, no trial is stopped early.")
-    if launch.gpus_per_trial and not torch_has_gpu():
-        raise InputError("--gpus-per-trial asks for a GPU, but torch finds none. Leave it out.")
-    runtime, threads = Runtime.detect("cpu" if launch.gpus_per_trial == 0 else None), torch.get_num_threads()
-    keep_freed_memory()
-    torch.set_num_threads(max(1, int(launch.cpus_per_trial or 1)))
-    try:
-        while (job := queue.take()) is not None:
-            context = TrialContext(
-                runtime, folder.storage, job.id, job.shared_id, partial(progress.update, job)
-            )
-            record = execute(job, context, Localiser(cache_root()))
-            queue.ended(job, record)
-            progress.ended(job, record)
-    finally:
-        torch.set_num_threads(threads)
+    given = folder.storage, launch.cpus_per_trial, launch.gpus_per_trial
+    with in_another_process(*given, limit) if limit else in_this_process(*given) as run:
+        while (job := attempts.take()) is not None:
+            attempts.ended(job, run(job, partial(progress.update, job)))
 
 
-def run_queue(queue: Queue, folder: ResultFolder, progress: Progress, launch: Launch) -> None:
+def run_queue(
+    queue: Queue, folder: ResultFolder, progress: Progress, launch: Launch, restore: Restore = restore_nothing
+) -> None:
+    limit, wait = launch.seconds()
+    if limit:
+        progress.say(f"Each trial may take {in_words(limit)}.")
     progress.total, progress.may_grow = queue.total, queue.grows
     if launch.address in (None, "local") and launch.gpus_per_trial != 0 and (problem := unusable_gpu()):
         progress.say(f"Warning: {problem} Trials run on the CPU.")
     if not launch.ray:
         with stopping_on_signals(), progress:
-            _run_here(queue, folder, progress, launch)
+            _run_without_ray(Attempts(queue, progress, restore), folder, launch)
         return
     progress.say("Starting Ray…")
     # Twice, because Ray puts in a SIGTERM handler of its own as it starts.
@@ -120,4 +125,14 @@ def run_queue(queue: Queue, folder: ResultFolder, progress: Progress, launch: La
             progress.say(f"Dashboard: http://{connection.dashboard}/#/cluster  (sign in with {sign_in})")
         with progress:
             resources = launch.cpus_per_trial, launch.gpus_per_trial
-            run_on_tune(queue, folder, progress, connection, *resources, launch.callbacks)
+            run_on_tune(
+                queue,
+                folder,
+                progress,
+                connection,
+                *resources,
+                launch.callbacks,
+                time_limit=limit,
+                wait_for_nodes=wait,
+                restore=restore,
+            )

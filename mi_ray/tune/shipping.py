@@ -9,7 +9,9 @@ from filelock import FileLock
 
 from mi_ray.config.base import TrialConfig
 from mi_ray.config.resolve import rewrite
-from mi_ray.data.cache.building import cache_root
+from mi_ray.data.cache.building import LostCacheError, cache_root
+from mi_ray.data.cache.entry import is_entry
+from mi_ray.data.cache.use import InUse
 from mi_ray.planning.inputs import short_hash, stamps
 from mi_ray.planning.plan import Job
 from mi_ray.plugins import Plugin
@@ -17,9 +19,16 @@ from mi_ray.store.storage import LocalStorage
 
 CHUNK = 2**25
 Stamps = dict[str, tuple[int, int]]
+_in_use: list[InUse] = []  # the copies in this node's cache that this process's latest trial reads
 
 
-def _changed(path: Path) -> OSError:
+def _lost(path: object) -> Exception:
+    return LostCacheError(f"The cache has lost {path}. Run the sweep again.")
+
+
+def _changed(path: Path) -> Exception:
+    if is_entry(path) or is_entry(path.parent):
+        return _lost(path)
     return OSError(f"{path} has changed since the sweep began. Run the sweep again to use it as it is now.")
 
 
@@ -43,10 +52,14 @@ class Localiser:
 
     def __call__(self, job: Job) -> TrialConfig:
         def here(part: Path | Plugin) -> Path | Plugin:
-            if isinstance(part, Path):
-                return self._path(part, job.stamps[part])
-            return _plugin(part, *job.plugins[part])
+            try:
+                if isinstance(part, Path):
+                    return self._path(part, job.stamps[part])
+                return _plugin(part, *job.plugins[part])
+            except FileNotFoundError as error:  # the cache is being deleted
+                raise _lost(error.filename or part) from error
 
+        _in_use.clear()
         return rewrite(job.config, (Path, Plugin), here)
 
     def _path(self, path: Path, expected: Stamps) -> Path:
@@ -69,6 +82,7 @@ class Localiser:
                     with (folder / name).open("wb") as file:
                         for start in range(0, stamp[0], CHUNK):
                             file.write(self.fetch(path.parent / name, stamp, start))
+            _in_use.append(InUse(folder))
         return folder / path.name
 
 
@@ -82,4 +96,5 @@ def _plugin(plugin: Plugin, digest: str, files: dict[str, bytes]) -> Plugin:
     for name, content in files.items():
         if storage.read(name) != content:
             storage.write(name, content)
+    _in_use.append(InUse(storage.root))
     return Plugin.located(plugin, storage.root).pinned()

@@ -80,7 +80,7 @@ def no_cloud_lookup(scratch: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _watched(scratch: Path) -> Iterator[None]:
+def watched(scratch: Path) -> Iterator[None]:
     """Processes started within this, while the mark is set, end when it does, or when this process dies."""
     command = [sys.executable, "-P", watchdog.__file__, str(scratch)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0):  # out of Ctrl-C's reach
@@ -93,7 +93,7 @@ _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False
 @contextmanager
 def embedded_ray(dashboard: bool = False, **resources: Any) -> Iterator[Connection]:
     """A Ray of this process's own. `resources` go to `ray.init`, as `num_cpus` does."""
-    with scratch_folder() as scratch, _watched(scratch), loopback_only() as token:
+    with scratch_folder() as scratch, watched(scratch), loopback_only() as token:
         import ray
 
         home = str(Path.home())

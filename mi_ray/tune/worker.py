@@ -10,10 +10,13 @@ from ray import tune
 from mi_ray.planning.plan import Job
 from mi_ray.runtime.nvidia import torch_has_gpu, unusable_gpu
 from mi_ray.store.storage import Storage
+from mi_ray.tune.reach import inspect_this_node
 from mi_ray.tune.resources import Request
 from mi_ray.tune.shipping import Localiser
+from mi_ray.tune.time_limit import noting_where_it_hangs
 
 REPORT_SECONDS = 2.0
+_checked_markers: set[str] = set()
 
 
 class Stopped(BaseException):
@@ -34,19 +37,34 @@ def _show(job: Job, activity: str) -> None:
 
 
 def run_trial(
-    config: dict[str, Any], storage: Storage, request: Request, localise: Localiser, curves: bool = False
+    config: dict[str, Any],
+    storage: Storage,
+    request: Request,
+    localise: Localiser,
+    curves: bool = False,
+    time_limit: float | None = None,
+    marker: str | None = None,
+    variables: dict[str, str] | None = None,
 ) -> dict[str, Any]:
+    """`request` is for a config without its own. `marker` is a file that this node must see in the storage."""
     job: Job = config["job"]
+    request, card_gib = config.get("request", request), None
     _show(job, "starting")
+    os.environ.update(variables or {})
+    if marker is not None and marker not in _checked_markers:
+        problem, card_gib = inspect_this_node(storage, marker)
+        if problem:
+            return {"status": "refused", "error": problem}
+        _checked_markers.add(marker)
     # Here, so that the driver never pays for importing torch.
     import torch
 
     from mi_ray.runtime import Runtime
     from mi_ray.trial import TrialContext
-    from mi_ray.tune.execution import execute, keep_freed_memory
+    from mi_ray.tune.execution import execute, import_trainable, keep_freed_memory
 
     keep_freed_memory()
-    torch.set_num_threads(max(1, int(request.cpus)))
+    torch.set_num_threads(request.threads)
     on_card = bool(ray.get_gpu_ids()) and torch_has_gpu()
     runtime = (
         Runtime(torch.device("cuda", 0), min(request.gpus, 1)) if on_card else Runtime(torch.device("cpu"))
@@ -89,7 +107,11 @@ def run_trial(
             f"Ray gave this trial a GPU, but torch finds none, so it ran on the CPU. {unusable_gpu() or ''}".strip()
         )
     try:
-        record = execute(job, context, localise)
+        if time_limit or card_gib:
+            import_trainable(job)
+            _report(job, {"stage": "starting", "progress": 0.0, "card_gib": card_gib}, "starting")
+        with noting_where_it_hangs(job, storage, time_limit):
+            record = execute(job, context, localise)
         curve = dict(record.curves.get("train", {}) if curves else {})
         for index, step in enumerate(curve.pop("step", [])):
             if step > sent:  # its encoder was trained by another trial

@@ -18,7 +18,7 @@ from mi_ray import Sweep
 from mi_ray.analysis.study import Study
 from mi_ray.store.folder import ResultFolder
 from tests.local_cluster import local_cluster
-from tests.small_sweeps import PACED, Command, numbers, results, write_sweep
+from tests.small_sweeps import PACED, Command, numbers, records, results, write_sweep
 
 pytestmark = [pytest.mark.processes, pytest.mark.xdist_group("cluster")]
 S3_KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_EC2_METADATA_DISABLED": "true"}
@@ -81,10 +81,12 @@ def on_cluster(cluster, folder, sweep, out, *options):
     )
 
 
-def test_a_request_that_no_node_can_meet_is_refused(cluster, tmp_path):
-    with on_cluster(cluster, tmp_path, write_sweep(tmp_path), "out", "--cpus-per-trial", 2) as run:
+def test_the_wait_for_a_node_that_never_comes_has_an_end(cluster, tmp_path):
+    options = "--cpus-per-trial", 9, "--wait-for-nodes", "1s"
+    with on_cluster(cluster, tmp_path, write_sweep(tmp_path), "out", *options) as run:
         assert run.finish() == 2
-        assert "no node has both" in run.output and "Traceback" not in run.output
+        assert "asks for 9 CPU, but no node has that" in run.output and "Waiting up to 1 s" in run.output
+        assert "None came in 1 s" in run.output and "Traceback" not in run.output
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
@@ -155,3 +157,21 @@ def test_a_node_dies_and_the_table_equals_one_machine_s(cluster, shared, bucket,
     pd.testing.assert_frame_equal(numbers(Study.read(folder).table), numbers(alone), check_exact=True)
     assert folder.storage.read("report.html").startswith(b"<!doctype")
     assert json.loads(cli("status", bucket, "--json")[1])["done"] == 3
+
+
+def test_a_sweep_waits_for_its_first_node_and_checks_the_storage_on_later_ones(cluster, shared, tmp_path):
+    (tmp_path / "pace.py").write_text(PACED)
+    sweep, out = write_sweep(tmp_path, {"augment.custom": "pace:paced"}, seeds=2), shared / "late"
+    with on_cluster(cluster, tmp_path, sweep, out, "--cpus-per-trial", 2) as run:
+        run.until(lambda: "Waiting up to 30 min" in run.output)
+        cluster.add_node(num_cpus=2, num_gpus=1)
+        assert run.finish() == 0, run.output
+        assert "2 CPU and 1 GPU" in run.output and list(results(out)["status"]) == ["done"] * 2
+
+    with on_cluster(cluster, tmp_path, sweep, out, "--cpus-per-trial", 2, "--seeds", 3) as run:
+        run.until(lambda: "can run at once" in run.output)
+        next(
+            out.glob(".reach-*")
+        ).unlink()  # so a worker that starts now finds another folder than the driver's
+        assert run.finish() == 2
+        assert "a folder that every node shares" in run.output and len(records(out)) == 2

@@ -7,10 +7,11 @@ import yaml
 
 import mi_ray
 from mi_ray.tune.startup import embedded_ray
-from tests.small_sweeps import TINY, records
+from tests.small_sweeps import TINY, records, wait_for
 
 pytestmark = [pytest.mark.processes, pytest.mark.xdist_group("api")]
 
+LIMIT = 15  # seconds, for trials that take less than one
 CRASH = """
 import os
 from pathlib import Path
@@ -20,6 +21,23 @@ def once(features):
     if not mark.exists():
         mark.touch()
         os._exit(1)
+    return 1.0
+"""
+MISHAPS = """
+import os, shutil, time
+from pathlib import Path
+
+def in_turn(features):
+    marks = Path(__file__).with_name("turns")
+    with marks.open("a") as file:
+        file.write("x")
+    turn = len(marks.read_text())
+    if turn == 1:
+        shutil.rmtree(Path(__file__).with_name("cache") / "images")
+    while turn == 2:
+        time.sleep(1)
+    if turn == 3:
+        raise ValueError("no luck")
     return 1.0
 """
 NOTEBOOK = """
@@ -67,6 +85,42 @@ def test_tune_spaces_callbacks_and_a_dead_worker(tune, tmp_path, monkeypatch):
     for name, content in records(tmp_path / "results/mine").items():
         stored = json.loads(content)["curves"]["train"]
         assert curves[name.removesuffix(".json")] == dict(zip(stored["step"], stored["loss"], strict=True))
+
+
+def test_a_lost_cache_a_hang_and_an_error_cost_only_their_own_trials_as_mlflow_shows(
+    tune, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MI_RAY_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    from mlflow import MlflowClient
+    from ray.air.integrations.mlflow import MLflowLoggerCallback
+
+    class Stalling(MLflowLoggerCallback):
+        def log_trial_start(self, trial):
+            wait_for(lambda: len(records("out")) == 4)  # which would never be, if the sweep waited for this
+            super().log_trial_start(trial)
+
+    (tmp_path / "mishaps.py").write_text(MISHAPS)
+    store = (tmp_path / "mlruns").as_uri()
+    sweep = mi_ray.Sweep(base=TINY | {"measure.custom": "mishaps:in_turn"}, seeds=4)
+    table = sweep.run("out", callbacks=[Stalling(store, experiment_name="mine")], time_limit=LIMIT)
+    assert sorted(table["status"]) == ["done", "done", "failed", "failed"]
+    errors = " ".join(table["error"].dropna())
+    assert f"time limit of {LIMIT} s, at mishaps.py" in errors and "no luck" in errors
+
+    client = MlflowClient(store)
+    runs = client.search_runs([client.get_experiment_by_name("mine").experiment_id], order_by=["start_time"])
+    latest = {run.data.params["job"]: run for run in runs}  # one that met the lost cache has two
+    for trial in table.itertuples():
+        run = latest[trial.trial_id]
+        assert run.info.status == {"done": "FINISHED", "failed": "FAILED"}[trial.status]
+        assert run.data.params["seed"] == str(trial.seed)
+        if trial.status == "done":
+            assert run.data.metrics["accuracy"] == pytest.approx(trial.accuracy)
+            assert len(client.get_metric_history(run.info.run_id, "train/loss")) == trial.train_steps
+            assert not any(name.startswith("config/") for name in run.data.metrics)
 
 
 def test_a_method_from_a_notebook_reaches_the_workers(tune, tmp_path):

@@ -1,6 +1,17 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
 import pytest
 
-from mi_ray.tune.resources import Request, gpu_share
+from mi_ray import Sweep
+from mi_ray.planning.queue import Queue
+from mi_ray.store.records import Record
+from mi_ray.tune.launch import Launch
+from mi_ray.tune.progress import Progress
+from mi_ray.tune.resources import Request, Sizer, autoscaled_shapes, gpu_share
+from mi_ray.tune.searcher import QueueSearcher
+from tests.small_sweeps import TINY
 
 
 @pytest.mark.parametrize(
@@ -20,3 +31,50 @@ def test_the_share_holds_the_model_and_leaves_no_memory_idle(needed_gib, gpu_gib
 def test_a_node_holds_as_many_trials_as_its_scarcer_resource_allows():
     assert [Request(1, 0.25).fits({"CPU": cpus, "GPU": 1}) for cpus in (2, 16)] == [2, 4]
     assert Request(1, 0.25).fits({"CPU": 16}) == 0
+
+
+def requests_until_done(folder, guesses, lacks):
+    """The requests that each guess's trial got in turn. `lacks` says whose memory it runs out of."""
+    rates = [0.001 * (1 + index) for index in range(len(guesses))]
+    run = Sweep(base=TINY, grid={"train.lr": rates}).prepare(folder, "laptop", {}, Launch())
+    jobs = [replace(job, gpu_gib=guess) for job, guess in zip(run.jobs, guesses, strict=True)]
+    sizer = Sizer(None, None, [{"CPU": 8, "GPU": 1}])
+    sizer.see_card(16)
+    queue, given = Queue(jobs), [[] for _ in jobs]
+    queue.total = 99  # with few trials, each would get more than it needs
+    searcher = QueueSearcher(queue, run.folder, Progress(), sizer, whole=False)
+    while isinstance(config := searcher.suggest("trial"), dict):
+        job, request = config["job"], config["request"]
+        given[index := jobs.index(job)].append(request)
+        status = "failed" if (lacked := lacks(index, request)) else "done"
+        run.folder.write_record(Record(job.id, status, {}, job.entry.versions, {}, info={"lacked": lacked}))
+        searcher.on_trial_complete("trial", {"status": status, "error": None})
+    return given
+
+
+def test_each_trial_gets_its_own_share_and_twice_that_until_it_fits(tmp_path):
+    true_gib = [1, 7, 5, 99]
+    given = requests_until_done(
+        tmp_path,
+        [1, 7, 1, 3],
+        lambda index, request: "device" if 16 * request.gpus < true_gib[index] else None,
+    )
+    shares = [[request.gpus for request in requests] for requests in given]
+    assert shares == [[0.125], [0.5], [0.125, 0.25, 0.5], [0.25, 0.5, 1]]
+
+
+def test_more_of_the_host_s_memory_changes_no_thread_count(tmp_path):
+    (given,) = requests_until_done(tmp_path, [1], lambda index, request: "host")
+    assert [(request.cpus, request.threads) for request in given] == [(1, 1), (2, 1), (4, 1), (8, 1)]
+
+
+def test_gpus_are_asked_for_before_they_come_and_after_they_have_gone(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert autoscaled_shapes() == []
+    shutil.copy(
+        Path(__file__).parents[2] / "examples/cluster/ray-up.yaml", tmp_path / "ray_bootstrap_config.yaml"
+    )
+    sizer = Sizer(None, None, autoscaled_shapes())
+    assert sizer.for_need(3, None) == Request(1, 0.25)
+    sizer.see_nodes([{"CPU": 4}])
+    assert sizer.for_need(3, None) == Request(1, 0.25)

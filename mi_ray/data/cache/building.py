@@ -11,6 +11,7 @@ from pathlib import Path
 
 from mi_ray.config.data import DataConfig
 from mi_ray.data.cache.entry import META, DamagedEntryError, ImageWriter, read_entry, write_entry
+from mi_ray.data.cache.use import InUse, note_use
 from mi_ray.data.imageset import ImageSet
 from mi_ray.errors import InputError
 
@@ -19,6 +20,10 @@ VERSION = 3
 
 Builder = Callable[[ImageWriter], ImageSet]
 log = logging.getLogger("mi_ray")
+
+
+class LostCacheError(InputError):
+    """What a trial reads from the cache is gone or damaged. A sweep makes it again."""
 
 
 def cache_root() -> Path:
@@ -48,6 +53,7 @@ def _entry_folder(name: str, key: object) -> Path:
 def cached(name: str, key: object, build: Builder) -> ImageSet:
     """The entry for `key` (all that `build` depends on, as JSON), built first if missing or damaged."""
     folder = _entry_folder(name, key)
+    note_use(folder)
     try:
         return read_entry(folder)
     except DamagedEntryError:
@@ -93,7 +99,8 @@ def _building(folder: Path, lock: bool = True) -> Iterator[Path]:
         try:
             shutil.rmtree(draft, ignore_errors=True)  # left by a killed process
             draft.mkdir()
-            yield draft
+            with InUse(draft):
+                yield draft
         finally:
             shutil.rmtree(draft, ignore_errors=True)
             guard.release()
@@ -117,7 +124,7 @@ def open_prepared(config: DataConfig) -> ImageSet:
     try:
         data = read_entry(config.path)
     except DamagedEntryError as damage:
-        raise InputError(
+        raise LostCacheError(
             f"{config.path} is not a complete prepared image set: {damage}. Delete it if it is a copy, "
             "and run again; to read a folder of image files, set data.name=images."
         ) from None

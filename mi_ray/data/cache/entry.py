@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import os
+import re
 import shutil
 import zipfile
 import zlib
@@ -15,11 +16,17 @@ from mi_ray.data.imageset import SPLITS, ImageSet, kind_of
 
 IMAGES, ROWS, META = "images.npy", "rows.npz", "meta.json"
 DIGEST_BYTES = 16
+ENTRY_NAME = r".+-[0-9a-f]{20}"
 _CHECKED_BYTES = 2**26
 
 
 class DamagedEntryError(Exception):
     """The folder is incomplete, or its files changed after they were written."""
+
+
+def is_entry(path: Path) -> bool:
+    """Whether it is named as an image set in some node's cache."""
+    return path.parent.name == "images" and re.fullmatch(ENTRY_NAME, path.name) is not None
 
 
 class ImageWriter:
