@@ -4,5 +4,5 @@ base:
   measure.only: probe
 ablate:                            # each changes the base in one way
   no crop: {augment.crop_scale: 1}
-  no flip: {augment.flip_probability: 0}
+  with labels: {train.pairing: class}
 decide: {metric: accuracy, margin: 0.02, max_seeds: 8}

@@ -81,7 +81,7 @@ def test_the_guides_that_train_start_with_commands_that_run(paste, no_figures):
     page = "docs/ablations.md"
     shown, printed = first_block(page, "text"), paste(page, f"{SHORT_RUN} --set decide.max_seeds=3")
     assert words(shown.splitlines()[0]) - {"needed"} <= words(printed)
-    assert pd.read_csv("paper/effects.csv")["setting"].tolist() == ["no crop", "no flip"]
+    assert pd.read_csv("paper/effects.csv")["setting"].tolist() == ["no crop", "with labels"]
     assert first_block(page, "yaml") == Path("examples/digits.yaml").read_text()
 
     page = "docs/clusters.md"
