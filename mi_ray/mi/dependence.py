@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from mi_ray.data.splits import split_rows, stratified_split
 from mi_ray.intervals import error_of_mean, t_interval, t_reach
+
+_LEAST_SHIFT, _SHIFT_ERRORS = 0.03, 3  # a share of the variance, and standard errors
 
 # Data that is simulated from the same seed would otherwise be the very numbers that its rows are split by.
 _OWN_STREAM = 0x5EED_5B17
@@ -66,6 +69,29 @@ class RowDependence:
 
 
 INDEPENDENT = RowDependence()
+
+
+def stratum_means(values: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """(N, D): for each row, the mean of its stratum."""
+    members = sparse.csr_array((np.ones(len(strata)), (strata, np.arange(len(strata)))))
+    return (members @ values / np.bincount(strata).clip(1)[:, None])[strata]
+
+
+def shifted_share(values: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """(D,): the share of each column's variance that lies between strata; 0 where chance explains it."""
+    n, count = len(strata), len(np.unique(strata))
+    within = np.square(values - stratum_means(values, strata)).sum(axis=0) / max(n - count, 1)
+    share = 1 - within / (values.var(axis=0, ddof=1) + 1e-300)
+    by_chance = _SHIFT_ERRORS * np.sqrt(2 * count / n / max(n - count, 1))
+    return np.where((share > max(_LEAST_SHIFT, by_chance)) & (np.ptp(values, axis=0) > 0), share, 0.0)
+
+
+def unit_weights(values: np.ndarray, units: np.ndarray | None) -> np.ndarray:
+    """(D,). Units multiply the variance of two columns' chance correlation by 1 + the product of their weights
+    (Kish's design effect)."""
+    if units is None:
+        return np.zeros(values.shape[1])
+    return shifted_share(values, units) * math.sqrt(np.bincount(units)[units].mean() - 1)
 
 
 def nearby_cells(points: np.ndarray, size: int) -> np.ndarray:

@@ -11,61 +11,112 @@ from scipy.special import ndtr
 
 from mi_ray.mi.auto.gaussian import whitener
 from mi_ray.mi.auto.variable import Variable
-from mi_ray.mi.dependence import RowDependence, nearby_cells
+from mi_ray.mi.dependence import RowDependence, nearby_cells, stratum_means
 from mi_ray.mi.given.estimator import NEIGHBOURS
-from mi_ray.mi.given.regression import Regression, leading_axes
-from mi_ray.mi.given.strata import are_small, lies_within, stratum_means
-from mi_ray.mi.permutation import SMALLEST_P, Exchanges
+from mi_ray.mi.given.regression import Regression, leading_axes, smooth_functions
+from mi_ray.mi.given.strata import are_small, lies_within
+from mi_ray.mi.permutation import SMALLEST_P, Exchanges, monte_carlo_p_value
 from mi_ray.mi.prepare import PreparedPairs
 from mi_ray.mi.series import blocks_of, changes
 
 _MOST_LINES, _MOST_WAVES, _MOST_BENDS = 32, 24, 3
 _WORK, _FEWEST_ROWS, _MOST_ROWS = 2_000_000, 1000, 4000  # multiplications a permutation, and rows
-_WINDOW = 12  # rows of a series that trade their changes
+_WINDOW, _FEWEST_WINDOWS, _MOST_WINDOWS = (
+    12,
+    24,
+    200,
+)  # rows of a series whose changes flip their sign together
+_ROWS_PER_TERM = 3  # of z that is projected out
 
 
 def p_value(pairs: PreparedPairs, of_critic: float | None, seed: int) -> float:
-    """Twice the smaller of the two tests' p-values (Bonferroni), where the estimator has a test of its own."""
-    if of_critic is None:
-        return _features_p_value(pairs, seed)
-    return min(
-        1.0, 2 * (of_critic if of_critic <= SMALLEST_P else min(of_critic, _features_p_value(pairs, seed)))
-    )
+    """Twice the smaller of the two tests' p-values (Bonferroni). The factor stays without a critic's test,
+    unless this one is exact."""
+    if of_critic is not None and of_critic <= SMALLEST_P:
+        return 2 * of_critic
+    of_features = _features_p_value(pairs, seed)
+    if of_critic is None and pairs.z is None and not pairs.dependence.is_ordered:
+        return of_features
+    return min(1.0, 2 * of_features, 2 * (of_critic or 1))
 
 
 def _features_p_value(pairs: PreparedPairs, seed: int) -> float:
+    """The best prediction from a continuous z leaves a little of it in both sides, which would read as
+    dependence. So many more of its functions are projected out, and the degrees of freedom allowed for."""
     (x, x_lines), (y, y_lines) = _features(pairs.x), _features(pairs.y)
-    dependence = pairs.dependence
+    dependence, rng = pairs.dependence, np.random.default_rng(seed)
+    count, terms = dependence.count(np.arange(len(x))), np.empty((len(x), 0))
     if dependence.strata is not None:
         x, y, dependence = _less_strata(x, y, dependence)
     elif pairs.z is not None:
         x, y, dependence = _less_regression(x, y, pairs, seed)
-    if (
-        dependence.is_ordered and dependence.units is not None
-    ):  # groups that drift: each is a step of a series
-        firsts = np.sort(np.unique(dependence.units, return_index=True)[1])
-        x, y = (stratum_means(side, dependence.units)[firsts] for side in (x, y))
+        terms = smooth_functions(pairs.z, count // _ROWS_PER_TERM // (1 + dependence.is_ordered), seed)
     if dependence.is_ordered:
-        x, y = changes(x), changes(y)
-        dependence = RowDependence(strata=np.arange(len(x)) // _WINDOW)
+        x, y, terms = _changes(x, y, terms, dependence.units)
+    if terms.size:
+        axes = np.linalg.qr(terms - terms.mean(axis=0))[0]
+        x, y = (side - axes @ (axes.T @ side) for side in (x, y))
+    freedom = 1 - terms.shape[1] / count
+    if dependence.is_ordered:
+        return _by_flipping(x, y, (x_lines, y_lines), freedom, rng)
+    return _by_trading(x, y, (x_lines, y_lines), freedom, dependence, rng)
+
+
+def _by_trading(
+    x: np.ndarray,
+    y: np.ndarray,
+    lines: tuple[int, int],
+    freedom: float,
+    dependence: RowDependence,
+    rng: np.random.Generator,
+) -> float:
     if dependence.strata is not None:
         x, y = (side - stratum_means(side, dependence.strata) for side in (x, y))
-
-    rng, most = (
-        np.random.default_rng(seed),
-        int(np.clip(_WORK // (x.shape[1] * y.shape[1]), _FEWEST_ROWS, _MOST_ROWS)),
-    )
-    exchanges = Exchanges.of(np.arange(len(x)), dependence, most, rng)
-    if not exchanges.sets:
+    most = int(np.clip(_WORK // (x.shape[1] * y.shape[1]), _FEWEST_ROWS, _MOST_ROWS))
+    if not (exchanges := Exchanges.of(np.arange(len(x)), dependence, most, rng)).sets:
         return 1.0
-    (x, x_lines), (y, y_lines) = _evened(x[exchanges.rows], x_lines), _evened(y[exchanges.rows], y_lines)
+    x, y, lines = _evened(x[exchanges.rows], y[exchanges.rows], lines)
+    return monte_carlo_p_value(
+        freedom * _summaries((x.T @ y)[None], lines),
+        lambda count: _summaries(x.T @ y[exchanges.draw(count, rng)], lines),
+    )
 
-    def statistics(moved: np.ndarray) -> np.ndarray:
-        squares = np.square(x.T @ y[moved], dtype=float)  # (permutations, x's features, y's)
-        lines = squares[:, :x_lines, :y_lines].sum((1, 2))
-        return np.column_stack([lines, squares.sum((1, 2)), squares.max((1, 2), initial=0)])
 
-    return exchanges.p_value(statistics, rng)
+def _by_flipping(
+    x: np.ndarray, y: np.ndarray, lines: tuple[int, int], freedom: float, rng: np.random.Generator
+) -> float:
+    """Flips the sign of windows of changes. Two unrelated series may be restless at the same times, which
+    trading rows would take for dependence."""
+    count = int(np.clip(len(x) // _WINDOW, min(_FEWEST_WINDOWS, len(x) // 2), _MOST_WINDOWS))
+    windows = np.arange(len(x)) * count // len(x)
+    x, y, lines = _evened(x - stratum_means(x, windows), y - stratum_means(y, windows), lines)
+    parts = np.stack([x[windows == window].T @ y[windows == window] for window in range(count)])
+    parts /= np.sqrt(np.square(parts).sum(axis=0) + 1e-3)
+    centred = parts - parts.mean(axis=0)
+    # Where neighbouring windows are still alike, their sum varies more than flips would show.
+    likeness = (centred[1:] * centred[:-1]).sum() / (np.square(centred).sum() + 1e-9) + 1 / count
+    return monte_carlo_p_value(
+        freedom / (1 + 2 * max(likeness, 0)) * _summaries(parts.sum(axis=0, keepdims=True), lines),
+        lambda draws: _summaries(np.tensordot(rng.choice([-1.0, 1.0], (draws, count)), parts, 1), lines),
+    )
+
+
+def _summaries(products: np.ndarray, lines: tuple[int, int]) -> np.ndarray:
+    """(draws, 3), from (draws, x's features, y's): for linear dependence, for any, and for that of one pair."""
+    squares = np.square(products, dtype=float)
+    linear = squares[:, : lines[0], : lines[1]].sum((1, 2))
+    return np.column_stack([linear, squares.sum((1, 2)), squares.max((1, 2), initial=0)])
+
+
+def _changes(
+    x: np.ndarray, y: np.ndarray, terms: np.ndarray, units: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What each side's past does not predict; z's terms at that step and the one before. A group is one step."""
+    if units is not None:
+        firsts = np.sort(np.unique(units, return_index=True)[1])
+        x, y, terms = (stratum_means(side, units)[firsts] for side in (x, y, terms))
+    x, y = changes(x), changes(y)
+    return x, y, np.hstack([terms[-len(x) :], terms[-len(x) - 1 : -1]])
 
 
 def _features(variable: Variable) -> tuple[np.ndarray, int]:
@@ -81,12 +132,18 @@ def _features(variable: Variable) -> tuple[np.ndarray, int]:
     return np.hstack([lines.clip(-4, 4), *waves], dtype=float), lines.shape[1]
 
 
-def _evened(features: np.ndarray, lines: int) -> tuple[np.ndarray, int]:
-    """The first `lines` features whitened, and the rest of deviation 1."""
-    features = features - features.mean(axis=0)
-    white = features[:, :lines] @ whitener(features[:, :lines].T @ features[:, :lines] / len(features), 1e-6)
-    waves = features[:, lines:] / features[:, lines:].std(axis=0).clip(1e-4)
-    return np.hstack([white, waves], dtype=np.float32), white.shape[1]
+def _evened(
+    x: np.ndarray, y: np.ndarray, lines: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray, tuple[int, int]]:
+    """Each side's first `lines` features whitened, and the rest of deviation 1. Also how many lines are left."""
+
+    def evened(features: np.ndarray, count: int) -> tuple[np.ndarray, int]:
+        straight, waves = np.hsplit(features - features.mean(axis=0), [count])
+        white = straight @ whitener(straight.T @ straight / len(features), 1e-6)
+        return np.hstack([white, waves / waves.std(axis=0).clip(1e-4)], dtype=np.float32), white.shape[1]
+
+    (x, x_lines), (y, y_lines) = evened(x, lines[0]), evened(y, lines[1])
+    return x, y, (x_lines, y_lines)
 
 
 def _less_strata(
@@ -119,17 +176,14 @@ def _less_regression(
     """What z predicts of each feature goes (Shah and Peters 2020), and rows trade only with those near in z
     (Runge 2018). The test errs only as far as both fall short."""
     assert pairs.z is not None
-    dependence, features = pairs.dependence, np.hstack([x, y])
-    units = (
-        blocks_of(pairs.x, pairs.y).numbers
-        if dependence.is_ordered and dependence.units is None
-        else dependence.units
-    )
+    dependence, features, units = pairs.dependence, np.hstack([x, y]), pairs.dependence.units
+    if dependence.is_ordered and units is None:
+        units = blocks_of(pairs.x, pairs.y).numbers
     fits = Regression(pairs.z, RowDependence(units), seed).predict(features)
     x, y = np.hsplit(features - fits, [x.shape[1]])
-    if units is not None:
-        return x, y, dependence
-    places = pairs.z.components("ranks", 8)
-    if places.shape[1] > 2:
-        places = np.hstack([0.1 * places, fits @ leading_axes(fits, 4)])
-    return x, y, RowDependence(strata=nearby_cells(places, NEIGHBOURS))
+    if units is None:
+        places = pairs.z.components("ranks", 8)
+        if places.shape[1] > 2:
+            places = np.hstack([0.1 * places, fits @ leading_axes(fits, 4)])
+        dependence = RowDependence(strata=nearby_cells(places, NEIGHBOURS))
+    return x, y, dependence

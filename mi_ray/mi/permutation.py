@@ -56,20 +56,24 @@ class Exchanges:
         return np.hstack(parts)
 
     def p_value(self, statistics: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator) -> float:
-        """`statistics` maps permutations to (permutations, kinds). The kind that stands out most is judged."""
+        """`statistics` maps permutations to (permutations, kinds)."""
         if not self.sets:
             return 1.0
-        values = statistics(np.arange(len(self.rows))[None])
-        for total in (_FIRST_LOOK, PERMUTATIONS):
-            while (missing := total + 1 - len(values)) > 0:
-                values = np.vstack([values, statistics(self.draw(min(missing, _BATCH), rng))])
-            spread = (
-                values.std(axis=0) + 1e-3 * np.abs(values).mean(axis=0) + 1e-12
-            )  # rounding decides nothing
-            strongest = ((values - values.mean(axis=0)) / spread).max(axis=1)
-            if (p := float((strongest >= strongest[0] - 1e-3).mean())) > _CLEARLY_LARGE:
-                break
-        return p
+        observed = statistics(np.arange(len(self.rows))[None])
+        return monte_carlo_p_value(observed, lambda count: statistics(self.draw(count, rng)))
+
+
+def monte_carlo_p_value(observed: np.ndarray, draw: Callable[[int], np.ndarray]) -> float:
+    """`observed` is (1, kinds), and `draw(count)` gives so many by chance. The kind that stands out is judged."""
+    values = observed
+    for total in (_FIRST_LOOK, PERMUTATIONS):
+        while (missing := total + 1 - len(values)) > 0:
+            values = np.vstack([values, draw(min(missing, _BATCH))])
+        spread = values.std(axis=0) + 1e-3 * np.abs(values).mean(axis=0) + 1e-12  # rounding decides nothing
+        strongest = ((values - values.mean(axis=0)) / spread).max(axis=1)
+        if (p := float((strongest >= strongest[0] - 1e-3).mean())) > _CLEARLY_LARGE:
+            break
+    return p
 
 
 def critic_p_value(
@@ -96,10 +100,8 @@ def _alike_in_size(units: list[np.ndarray]) -> Iterator[np.ndarray]:
     unit, so that whatever holds between neighbours holds after a trade too."""
     units, start = sorted(units, key=len), 0
     for end in range(1, len(units) + 1):
-        can_end = min(end - start, len(units) - end) >= _FEWEST_ALIKE and len(units[end]) > len(
-            units[end - 1]
-        )
-        if can_end or end == len(units):
+        has_enough = min(end - start, len(units) - end) >= _FEWEST_ALIKE
+        if end == len(units) or (has_enough and len(units[end]) > len(units[end - 1])):
             yield np.stack([unit[: len(units[start])] for unit in units[start:end]])
             start = end
 

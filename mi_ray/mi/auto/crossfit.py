@@ -1,7 +1,7 @@
 """Chooses critics on validation rows, then scores rows that neither fitting nor choosing has seen."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -20,9 +20,7 @@ _MAX_VALIDATION = 3000
 _POOL = 4000  # test rows scored against each other at once
 # Further folds are fitted until so many rows are scored. Neural critics cost too much to refit often.
 _ENOUGH_ROWS, _ENOUGH_ROWS_NEURAL, _MAX_ROWS = 15_000, 1200, 60_000
-_ENOUGH_PRECISION = (
-    0.02  # nats. Rows that come in units are scored until the standard error is this small, too
-)
+_ENOUGH_PRECISION = 0.02  # nats: rows that come in units are scored until the standard error is so small
 _LEAST_SHARE_OF_UNITS = 0.2  # that validate
 
 
@@ -35,8 +33,9 @@ class HeldOut:
     predicted: np.ndarray | None  # the likeliest symbol of y, for each of `rows`
     details: dict[str, object]
     # For a permutation test: the rows that took no part in any fit or choice of the first fold's critic,
-    untouched: np.ndarray
-    ratios: Callable[[np.ndarray], np.ndarray]  # and that critic's e^f for each x of some rows and each y
+    untouched: np.ndarray = field(default_factory=lambda: np.arange(0))
+    # and that critic's e^f for each x of some rows and each y.
+    ratios: Callable[[np.ndarray], np.ndarray] = lambda rows: np.ones((len(rows), len(rows)))
 
 
 def held_out_bound(

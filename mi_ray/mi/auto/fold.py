@@ -75,7 +75,9 @@ class Fold:
 
     def _screen(self) -> list[np.ndarray]:
         rows = self.train[:20_000]
-        found = screen(self.x.features("levels")[rows], self.y.features("levels")[rows])
+        found = screen(
+            self.x.features("levels")[rows], self.y.features("levels")[rows], self.dependence.of(rows)
+        )
         most = min(MAX_FEATURES, len(self.train) // 8)
         x, y = (
             variable.sources("levels")[kept[:most]]

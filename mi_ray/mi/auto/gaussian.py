@@ -13,6 +13,7 @@ from mi_ray.mi.auto.critic import CONSTANT, RatioCritic, separable
 from mi_ray.mi.auto.fold import MAX_FEATURES, FeatureChoice, Fold
 from mi_ray.mi.auto.proposals import Evidence, Proposal
 from mi_ray.mi.auto.variable import View
+from mi_ray.mi.dependence import shifted_share, unit_weights
 
 _COMPONENTS = (4, 16, 48, 160, 512)
 _ROWS_PER_FEATURE, _ROWS_PER_COMPONENT = 2, 5  # at least
@@ -41,9 +42,13 @@ def _canonical(fold: Fold, inputs: FeatureChoice, sparse: bool) -> Canonical:
     if not (width and y.shape[1]):
         return Canonical(x[:, :0], y[:, :0], np.empty(0))
     mean, covariance, precision = fold.cached(("moments", inputs), lambda: _moments(x, y, fold.train))
+    units = fold.dependence.of(fold.train)
     if sparse:
         deviations = np.sqrt(np.diag(covariance))
         chance = math.sqrt(2 * math.log(len(mean) ** 2) / n) * np.outer(deviations, deviations)
+        if units is not None:
+            weights = np.concatenate([unit_weights(side[fold.train], units) for side in (x, y)])
+            chance *= np.sqrt(1 + np.outer(weights, weights))
         covariance = covariance * (np.abs(covariance) >= chance)
     x_white = whitener(covariance[:width, :width], precision)
     y_white = whitener(covariance[width:, width:], precision)
@@ -62,7 +67,22 @@ def _canonical(fold: Fold, inputs: FeatureChoice, sparse: bool) -> Canonical:
     if sparse:  # the thinned covariance is no real one: measure along its directions
         u, v = (part / part[fold.train].std(axis=0).clip(1e-12) for part in (u, v))
         rho = (u[fold.train] * v[fold.train]).mean(axis=0, dtype=float).clip(0, 1 - 1e-10)
+    if units is not None and k:
+        is_real = _above_chance_between_units(
+            u[fold.train], v[fold.train], x[fold.train], y[fold.train], units
+        )
+        return Canonical(u[:, is_real], v[:, is_real], rho[:k][is_real])
     return Canonical(u, v, rho[:k])
+
+
+def _above_chance_between_units(
+    u: np.ndarray, v: np.ndarray, x: np.ndarray, y: np.ndarray, units: np.ndarray
+) -> np.ndarray:
+    """(k,): a direction that follows the units rests on few cases, and was the best of all that follow them."""
+    cases = len(u) / (1 + unit_weights(u, units) * unit_weights(v, units))
+    p, q = (max(shifted_share(side, units).sum(), 1) for side in (x, y))
+    edge = np.tanh((math.sqrt(p) + math.sqrt(q) + 1) / np.sqrt(cases))
+    return (u * v).mean(axis=0) > edge
 
 
 def _moments(x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
@@ -94,8 +114,11 @@ def _count_above_chance(rho: np.ndarray, p: int, q: int, n: int) -> int:
 
 
 def gaussian_critic(fold: Fold, inputs: FeatureChoice, sparse: bool = False) -> RatioCritic:
+    return critic_of(canonical(fold, inputs, sparse))
+
+
+def critic_of(fit: Canonical) -> RatioCritic:
     """The exact log ratio, were the canonical variates jointly Gaussian."""
-    fit = canonical(fold, inputs, sparse)
     if not len(fit.rho):
         return CONSTANT
     cross = fit.rho / (1 - fit.rho**2)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from mi_ray.mi.auto import counts, gaussian, local, mixture, neural, two_state
+from mi_ray.mi.auto import counts, gaussian, local, mixture, neural, two_state, within
 from mi_ray.mi.auto.bound import Ratios
 from mi_ray.mi.auto.critic import CONSTANT, RatioCritic
 from mi_ray.mi.auto.fold import Fold
@@ -22,6 +22,7 @@ class CriticCandidate:
 
 CANDIDATES = (
     CriticCandidate(gaussian.propose),  # first: the others start from its fit
+    CriticCandidate(within.propose),
     CriticCandidate(counts.propose),
     CriticCandidate(gaussian.propose_class_means),
     CriticCandidate(two_state.propose),

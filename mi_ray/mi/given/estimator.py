@@ -13,9 +13,9 @@ import numpy as np
 from mi_ray.mi.auto.crossfit import HeldOut, held_out_bound
 from mi_ray.mi.auto.variable import Variable
 from mi_ray.mi.ceilings import entropy_bits, is_saturated
-from mi_ray.mi.dependence import RowDependence, nearby_cells
+from mi_ray.mi.dependence import RowDependence, nearby_cells, stratum_means
 from mi_ray.mi.given.residuals import movable, units_around, with_values
-from mi_ray.mi.given.strata import are_small, contrasts, stratum_means
+from mi_ray.mi.given.strata import are_small, contrasts
 from mi_ray.mi.permutation import critic_p_value
 from mi_ray.mi.prepare import PreparedPairs
 from mi_ray.mi.result import MIEstimate

@@ -7,7 +7,7 @@ import numpy as np
 
 from mi_ray.mi.auto.variable import Variable
 from mi_ray.mi.ceilings import entropy_bits, is_saturated
-from mi_ray.mi.dependence import RowDependence
+from mi_ray.mi.dependence import RowDependence, stratum_means
 from mi_ray.mi.given.estimator import (
     entropy_left_bits,
     held_out_whole,
@@ -15,7 +15,7 @@ from mi_ray.mi.given.estimator import (
     neighbour_cells,
     small_strata_warnings,
 )
-from mi_ray.mi.given.strata import are_small, stratum_means
+from mi_ray.mi.given.strata import are_small
 from mi_ray.mi.labels.bits import SATURATED_SHARE, SATURATED_WITHIN, label_information, own_bits, reach
 from mi_ray.mi.labels.estimator import held_out_chances, reader_features, reader_p_value
 from mi_ray.mi.labels.reading import ClassChances

@@ -1,4 +1,4 @@
-"""Cross-fitted regression on z, with no tuning: boosted ridge fits on lines, hinges, products and kernels."""
+"""Cross-validated regression on z, with no tuning: boosted ridge fits on lines, hinges, products and kernels."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ _MOST_TERMS = 300  # in a curved basis
 _MOST_MULTIPLIED, _MOST_INDICES = 20, 3  # columns
 _PENALTIES = 10.0 ** np.array([-11, -8, -6, -5, -4, -3, -2.3, -1.6, -1, -0.3, 0.4, 1.1])  # a row, a term
 _LEAST_GAIN = 0.002  # of the loss
+_LINES_FIRST, _FAINTEST_TERM = 30, 0.003  # a weight; a sum of squares, where each basis has a variance of 1
 
 Terms = Callable[[np.ndarray], np.ndarray]  # row numbers -> (rows, terms)
 
@@ -29,10 +30,11 @@ class _Basis:
 
 
 class Regression:
-    """Each row is predicted by fits on other rows, and on other units."""
+    """Held-out units choose the terms and penalties. A row's prediction is the mean of the folds' fits, which
+    is one smooth function of z; with `held_out`, it is that of the one fold that never saw the row."""
 
-    def __init__(self, z: Variable, dependence: RowDependence, seed: int) -> None:
-        self.z, self.dependence, self.seed = z, dependence, seed
+    def __init__(self, z: Variable, dependence: RowDependence, seed: int, held_out: bool = False) -> None:
+        self.z, self.dependence, self.seed, self.held_out = z, dependence, seed, held_out
         self.parts = dependence.split(np.arange(len(z.symbols)), [1] * _FOLDS, seed)
         sample = [part[: _FITTED_ROWS // _FOLDS] for part in self.parts]
         self.rows, ends = np.concatenate(sample), np.cumsum([len(part) for part in sample])
@@ -58,7 +60,8 @@ class Regression:
         found = fits[:, fits.any(axis=0)] / targets[:, fits.any(axis=0)].std(axis=0)
         if len(self.z.columns) <= 2 or not found.size:
             return fits
-        again = Regression(Variable(found @ leading_axes(found, _MOST_INDICES)), self.dependence, self.seed)
+        indices = Variable(found @ leading_axes(found, _MOST_INDICES))
+        again = Regression(indices, self.dependence, self.seed, self.held_out)
         return fits + again._boosted(targets - fits, again.bases, robust)
 
     def _basis(self, terms: Terms) -> _Basis:
@@ -97,6 +100,8 @@ class Regression:
                 break
         predictions = np.zeros(targets.shape)
         for basis, of_basis in zip(bases, weights, strict=True):
+            if not self.held_out:
+                of_basis[:] = of_basis.mean(axis=0)
             for part, of_fold in zip(self.parts, of_basis, strict=True):
                 for start in range(0, len(part) * bool(of_fold.any()), _CHUNK):
                     rows = part[start : start + _CHUNK]
@@ -133,6 +138,22 @@ def leading_axes(values: np.ndarray, count: int) -> np.ndarray:
     sample = sample - sample.mean(axis=0)
     variances, axes = np.linalg.eigh(sample.T @ sample)
     return axes[:, variances > 1e-6 * variances[-1]][:, ::-1][:, :count]
+
+
+def smooth_functions(z: Variable, most: int, seed: int) -> np.ndarray:
+    """(N, ≤ most): z's lines, then its smoothest curves."""
+    n = len(z.symbols)
+    sample = np.random.default_rng(seed).permutation(n)[:_FITTED_ROWS]
+    bases = list(_bases(z, sample))
+    scales = [np.sqrt(terms(sample).var(axis=0).sum()) + 1e-30 for terms in bases]
+    scales[0] /= _LINES_FIRST
+
+    def stacked(rows: np.ndarray) -> np.ndarray:
+        return np.hstack([terms(rows) / scale for terms, scale in zip(bases, scales, strict=True)])
+
+    sizes, axes = np.linalg.eigh(np.atleast_2d(np.cov(stacked(sample).T)))
+    axes = axes[:, sizes * n > _FAINTEST_TERM][:, ::-1][:, : min(most, _MOST_TERMS)]
+    return np.vstack([stacked(rows) @ axes for rows in np.array_split(np.arange(n), n // _CHUNK + 1)])
 
 
 def _bases(z: Variable, sample: np.ndarray) -> Iterator[Terms]:

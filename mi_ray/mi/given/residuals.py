@@ -12,9 +12,9 @@ import numpy as np
 from scipy import stats
 
 from mi_ray.mi.auto.variable import Variable, normal_scores
-from mi_ray.mi.dependence import RowDependence, nearby_cells
+from mi_ray.mi.dependence import RowDependence, nearby_cells, shifted_share, stratum_means
 from mi_ray.mi.given.regression import MOST_CURVED, Regression, leading_axes
-from mi_ray.mi.given.strata import are_small, lies_within, shifted_share, strata_of, stratum_means
+from mi_ray.mi.given.strata import are_small, lies_within, strata_of
 from mi_ray.mi.prepare import PreparedPairs
 from mi_ray.mi.series import blocks_of, runs
 
@@ -96,7 +96,7 @@ def freed_of_z(pairs: PreparedPairs, seed: int) -> PreparedPairs | None:
     if strata is None and dependence.units is None and not dependence.is_ordered:
         warnings += _unfitted_warnings(parts, z)
     if strata is None and not (masks[0].all() and masks[1].all()):
-        z = _with_fits(z, regression, sides, masks, centres)
+        z = _with_fits(z, Regression(z, regression.dependence, seed, held_out=True), sides, masks, centres)
     x, y = (with_values(side, table) for side, table in zip(sides, tables, strict=True))
     return replace(pairs, x=x, y=y, z=z, dependence=dependence, warnings=warnings)
 

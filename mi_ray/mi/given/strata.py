@@ -1,13 +1,11 @@
-"""A discrete z: when it is one, and how its strata shift a column."""
+"""A discrete z: when it is one, and how its strata lie."""
 
 import numpy as np
-from scipy import sparse
 
 from mi_ray.mi.auto.variable import Variable
 
 _SMALL, _MANY = 60, 16  # strata are small with fewer rows than this, if there are at least so many
 _RECURRING, _RECURRING_WHOLE, _RECURRING_TEXT = 0.97, 0.8, 0.5  # shares of the rows
-_LEAST_SHIFT, _SHIFT_ERRORS = 0.03, 3  # a share of the variance, and standard errors
 
 
 def strata_of(z: Variable, groups: np.ndarray | None) -> np.ndarray | None:
@@ -32,21 +30,6 @@ def are_small(strata: np.ndarray) -> bool:
     """Too small for a critic to learn each, so that it must treat them alike."""
     sizes = np.bincount(strata)
     return bool(sizes[strata].mean() < _SMALL and np.count_nonzero(sizes) >= _MANY)
-
-
-def stratum_means(values: np.ndarray, strata: np.ndarray) -> np.ndarray:
-    """(N, D): for each row, the mean of its stratum."""
-    members = sparse.csr_array((np.ones(len(strata)), (strata, np.arange(len(strata)))))
-    return (members @ values / np.bincount(strata).clip(1)[:, None])[strata]
-
-
-def shifted_share(values: np.ndarray, strata: np.ndarray) -> np.ndarray:
-    """(D,): the share of each column's variance that lies between strata; 0 where chance explains it."""
-    n, count = len(strata), len(np.unique(strata))
-    within = np.square(values - stratum_means(values, strata)).sum(axis=0) / max(n - count, 1)
-    share = 1 - within / (values.var(axis=0, ddof=1) + 1e-300)
-    by_chance = _SHIFT_ERRORS * np.sqrt(2 * count / n / max(n - count, 1))
-    return np.where((share > max(_LEAST_SHIFT, by_chance)) & (np.ptp(values, axis=0) > 0), share, 0.0)
 
 
 def contrasts(values: np.ndarray, strata: np.ndarray) -> np.ndarray:
