@@ -77,7 +77,12 @@ def _estimate(estimator, sample, seed):
         return {"bits": float(PEERS[estimator](x, y, seed))}
     result = estimate_mi(sample.x, sample.y, seed=seed, **sample.options).to_dict()
     details = result.pop("details")
-    return result | {"bits": result.pop("mi_bits"), "estimator": "auto", "critics": details.get("critics")}
+    return result | {
+        "bits": result.pop("mi_bits"),
+        "estimator": "auto",
+        "critics": details.get("critics"),
+        "plug_in": details.get("plug_in"),
+    }
 
 
 def print_table(runs, allowed=None):

@@ -130,6 +130,8 @@ def _describe(report: dict[str, Any], is_conditional: bool = False) -> str:
         "Rows": f"{details['rows']}"
         + "".join(f", in {details[key]} {key}" for key in ("groups", "blocks", "strata") if key in details),
     }
+    if report["kind"] == "plug_in" and report["lower_bound_bits"] is not None:
+        lines["Lower bound"] = f"{report['lower_bound_bits']:.3f} bits, on held-out rows"
     if has_labels:
         lines["H(label)"] = f"{report['label_entropy_bits']:.3f} bits, {details['classes']} classes"
         if report["accuracy"] is not None:

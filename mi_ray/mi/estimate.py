@@ -15,6 +15,7 @@ from mi_ray.mi.auto.refining import refined
 from mi_ray.mi.auto.variable import Variable
 from mi_ray.mi.bounds import BOUNDS
 from mi_ray.mi.ceilings import entropy_bits
+from mi_ray.mi.copula.estimator import with_copula
 from mi_ray.mi.critics import CRITICS
 from mi_ray.mi.design import in_blocks, judged, unflagged_order_warnings
 from mi_ray.mi.given.estimator import estimate_given
@@ -53,7 +54,7 @@ def estimate_mi(
         given: A third variable z, discrete or continuous, for I(x; y | z).
         groups: Each row's subject. Splits, the interval and the p-value then keep subjects whole.
         ordered: The rows are a series. They are then held out in blocks, with gaps between.
-        estimator: The default needs no tuning, and gives a lower bound on held-out rows.
+        estimator: The default needs no tuning. It gives a lower bound on held-out rows, or a plug-in beside one.
         critic: `inner`, `bilinear`, `separable` or `joint`, for a named neural estimator.
         seed: Chooses the splits and starting weights.
 
@@ -170,6 +171,7 @@ def _estimate(pairs: PreparedPairs, estimator: str, critic: str, seed: int) -> M
         return estimate_labels(reader_features(x), y.symbols, seed, pairs.dependence)
     if estimator == "auto":
         searched = estimate_auto(x, y, y_is_labels=False, seed=seed, dependence=pairs.dependence)
+        searched = with_copula(searched, x, y, seed, pairs.dependence)
         return refined(searched, x, y, seed, pairs.dependence)
     if estimator in BOUNDS:
         return named.estimate_with_bound(

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from mi_ray.mi.auto.bound import ceiling
 from mi_ray.mi.auto.contrastive import contrastive_critic
 from mi_ray.mi.auto.critic import CONSTANT, RatioCritic
 from mi_ray.mi.auto.density import MAX_TARGETS, Targets, density_critic
@@ -19,6 +20,7 @@ _FEW_LEVELS = 16  # up to here a numeric column is read as classes, even if line
 _AJAR = 0.05  # the starting gate of a feature that screening dropped
 _TABLE_SHARE = 0.5  # of the cheap mixture: with more, a table of counts leaves nothing to find
 _NETWORK_GAIN = 0.01  # nats
+_NO_ROOM = 0.5  # nats below the ceiling, where no critic could show much more
 
 
 def _features(
@@ -109,6 +111,8 @@ def propose(evidence: Evidence) -> Iterator[list[Proposal]]:
     fold, cheap, tried = evidence.fold, evidence.cheap, evidence.tried
     is_table = any(tried[name].is_table and share > _TABLE_SHARE for name, share in cheap.weights.items())
     if is_table and len(fold.x.columns) == len(fold.y.columns) == 1:
+        return
+    if cheap.score > ceiling(len(fold.validation), cheap.alpha) - _NO_ROOM:
         return
     *forwards, backwards = (
         Proposal(
