@@ -13,6 +13,7 @@ from mi_ray.cli import (
     cache,
     compare,
     correlate,
+    doctor,
     effects,
     estimate,
     evaluate,
@@ -47,6 +48,7 @@ app.command()(measure.measure)
 app.command()(evaluate.evaluate)
 app.command()(compare.compare)
 app.command()(export_encoder.export_encoder)
+app.command()(doctor.doctor)
 app.command()(cache.cache)
 
 
