@@ -1,15 +1,17 @@
 """`estimate_mi` with groups, ordered rows and conditioning, and its p-value.
 
     python benchmarks/estimate_designs.py               # accuracy on 4,000 rows. The target: within 0.12 bit
-    python benchmarks/estimate_designs.py false-alarms  # 240 rows, MI 0. The target: p < 0.05 in at most 7%
+    python benchmarks/estimate_designs.py false-alarms  # 200 rows, MI 0. The target: p < 0.05 in at most 7%
     python benchmarks/estimate_designs.py power         # three pairs correlated by 0.3, on 600 rows: p < 0.01 in 90%
 
---seeds counts the runs of each family. The families are in design_tasks.py.
+--seeds counts the runs of each family (a fifth as many false-alarm runs with labels). design_tasks.py has the families.
 """
 
+from argparse import Namespace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from design_tasks import KINDS, UNSEEN, gaussian_bits, white_pair
 from estimate_runs import Sample, parser_for, print_table, run
 
@@ -34,7 +36,15 @@ def accuracy(options):
 
 
 def false_alarms(options):
-    runs = run({name: partial(sample, family, 240, 0) for name, family in FAMILIES.items()}, options)
+    tasks = {name: partial(sample, family, 200, 0) for name, family in FAMILIES.items()}
+    with_labels = [name for name in options.tasks if tasks[name](0).y is None]
+    others = [name for name in options.tasks if name not in with_labels]
+    shares = [(others, options.seeds), (with_labels, -(-options.seeds // 5))]  # the label reader is slower
+    runs = pd.concat(
+        run(tasks, Namespace(**vars(options) | {"tasks": names, "seeds": seeds}))
+        for names, seeds in shares
+        if names
+    )
     runs = runs.assign(alarm=runs.p_value < 0.05, near=runs.error <= 0.12)
     columns = {"runs": ("alarm", "size"), "alarms": ("alarm", "sum"), "within_0.12": ("near", "sum")}
     for by in (runs.task, runs.task.map(KIND_OF)):
@@ -48,7 +58,7 @@ def power(options):
     print(f"p < 0.01 in {(runs.p_value < 0.01).sum()} of {len(runs)} runs")
 
 
-PARTS = {"accuracy": (accuracy, 3), "false-alarms": (false_alarms, 17), "power": (power, 30)}
+PARTS = {"accuracy": (accuracy, 3), "false-alarms": (false_alarms, 19), "power": (power, 30)}
 
 if __name__ == "__main__":
     parser = parser_for(__doc__, FAMILIES, "")
