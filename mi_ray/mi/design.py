@@ -6,10 +6,11 @@ import numpy as np
 
 from mi_ray.errors import InputError
 from mi_ray.mi.dependence import RowDependence
+from mi_ray.mi.drift import both_drift
 from mi_ray.mi.given.residuals import with_values
 from mi_ray.mi.prepare import PreparedPairs
 from mi_ray.mi.result import MIEstimate
-from mi_ray.mi.series import Blocks, drifts
+from mi_ray.mi.series import Blocks
 
 _FEW_UNITS = 30
 _FEWEST_STRETCHES = 12  # of a series, for its held-out blocks to give a bound
@@ -38,7 +39,7 @@ def in_blocks(pairs: PreparedPairs, blocks: Blocks) -> PreparedPairs:
 
 def unflagged_order_warnings(pairs: PreparedPairs) -> list[str]:
     dependence = pairs.dependence
-    if dependence.is_ordered or dependence.units is not None or not (drifts(pairs.y) and drifts(pairs.x)):
+    if dependence.is_ordered or dependence.units is not None or not both_drift(pairs.x, pairs.y):
         return []
     return [
         "Neighbouring rows are much alike on both sides. A critic then recognises them across splits, and reads "

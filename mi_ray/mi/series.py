@@ -9,16 +9,12 @@ from mi_ray.errors import InputError
 from mi_ray.mi.auto.variable import Variable, standard_scores
 
 _FEWEST_BLOCKS, _MOST_BLOCKS = 16, 100
-_PERIOD, _MOST_GAP = (
-    4,
-    0.4,
-)  # a block with its gap spans so many memories; the gap is at most this share of it
+_PERIOD, _MOST_GAP = 4, 0.4  # a block with its gap spans so many memories; the gap, at most this share
 _FAINT, _FAINT_IF_NOISY = 0.05, 0.25  # autocorrelations
 _WATCHED, _WATCHED_CLASSES = 8, 3  # columns of a variable, and classes of a text column
 _STRETCH = 20_000  # rows on which those are chosen
-_STRONG = 0.4  # correlation between neighbours
-_DRIFT = 2.0  # times the wandering that independent rows show
-_RUNS_IF_SORTED = 3  # of each class: training, validation and test files may each be sorted
+STRONG = 0.4  # correlation between neighbours
+RUNS_IF_SORTED = 3  # of each class: training, validation and test files may each be sorted
 _MOST_LAGS = 12
 
 
@@ -42,12 +38,12 @@ class Blocks:
 
 def blocks_of(x: Variable, y: Variable, groups: np.ndarray | None = None) -> Blocks:
     """Blocks and gaps that suit the measured memory. Only what both sides remember can leak between splits."""
-    sides = [_slowest(variable, with_sizes=True) for variable in (x, y)]
+    sides = [slowest(variable, with_sizes=True) for variable in (x, y)]
     step = np.arange(len(x.symbols))
     if groups is not None:
         step = np.argsort(np.argsort(np.unique(groups, return_index=True)[1]))[groups]
         means = [np.stack([np.bincount(step, one) / np.bincount(step) for one in side]) for side in sides]
-        if runs(groups) > _RUNS_IF_SORTED * (groups.max() + 1):
+        if runs(groups) > RUNS_IF_SORTED * (groups.max() + 1):
             _refuse_shared_drift(
                 [side - mean[:, step] for side, mean in zip(sides, means, strict=True)], step
             )
@@ -65,33 +61,11 @@ def blocks_of(x: Variable, y: Variable, groups: np.ndarray | None = None) -> Blo
 def _refuse_shared_drift(sides: list[np.ndarray], groups: np.ndarray) -> None:
     """For groups that are interleaved in time, less their means."""
     at = np.flatnonzero(np.diff(groups))
-    if all(max(_correlation(one[at], one[at + 1]) for one in side) > _STRONG for side in sides):
+    if all(max(correlation(one[at], one[at + 1]) for one in side) > STRONG for side in sides):
         raise InputError(
             "Neighbouring rows of different groups drift together in x and in y, so no split holds out both "
             "groups and times. Give the time as `given` (--given), beside the groups."
         )
-
-
-def drifts(variable: Variable) -> bool:
-    """Whether neighbouring rows are much alike, in a way that sorting does not explain.
-
-    Sorted rows follow a smooth curve or a few steps, so the means of short windows seldom bend. A series' do.
-    """
-    n, series = len(variable.symbols), _slowest(variable, with_sizes=False)
-    series = [one for one in series if _correlation(one[:-1], one[1:]) > max(_STRONG, 4 / np.sqrt(n))]
-    series = [one for one in series if np.diff(one).min() < 0 < np.diff(one).max()]
-    if not series or (
-        variable.is_discrete and runs(variable.symbols) <= _RUNS_IF_SORTED * variable.n_symbols
-    ):
-        return False
-    if variable.is_discrete:
-        return True
-    width, bends = int(np.clip(n // 100, 5, 200)), []
-    for one in series:
-        means = one[: n // width * width].reshape(-1, width).mean(axis=1)
-        by_chance = np.sqrt(3 * np.mean(np.diff(one) ** 2) / width) * stats.halfnorm.ppf(1 / 3)
-        bends.append(np.quantile(np.abs(np.diff(means, 2)), 1 / 3) / by_chance)
-    return bool(np.median(bends) > _DRIFT)
 
 
 def changes(features: np.ndarray) -> np.ndarray:
@@ -109,12 +83,12 @@ def runs(codes: np.ndarray) -> int:
     return int(np.count_nonzero(np.diff(codes))) + 1
 
 
-def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+def correlation(first: np.ndarray, second: np.ndarray) -> float:
     first, second = first - first.mean(), second - second.mean()
     return float(first @ second / (np.sqrt((first @ first) * (second @ second)) + 1e-30))
 
 
-def _slowest(variable: Variable, with_sizes: bool) -> np.ndarray:
+def slowest(variable: Variable, with_sizes: bool) -> np.ndarray:
     """(series, N): the columns whose neighbours are most alike. Their sizes can drift while their signs do not."""
     series = [
         standard_scores((variable.levels[column] == level)[:, None].astype(float))[:, 0]
@@ -127,7 +101,7 @@ def _slowest(variable: Variable, with_sizes: bool) -> np.ndarray:
         for column in numeric:
             values = variable.columns[column, :_STRETCH]
             is_high = values > values.mean()
-            likeness.append(_correlation(is_high[:-1], is_high[1:]))
+            likeness.append(correlation(is_high[:-1], is_high[1:]))
         numeric = numeric[np.argsort(likeness, kind="stable")[-_WATCHED:]]
     for column in numeric:
         ranks = stats.rankdata(variable.columns[column]) / len(variable.symbols) - 0.5
