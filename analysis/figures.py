@@ -73,7 +73,7 @@ def panels(count: int, columns: int = 4, size: tuple[float, float] = (2.7, 2.4))
 def shared_legend(figure: Figure, columns: int = 5) -> None:
     """One legend below the panels, with each label once."""
     # Matplotlib's own search passes over every label that starts with an underscore, as a user's name may.
-    entries = {
+    entries: dict[str, Any] = {
         label: artist
         for axes in figure.axes
         for artist in (*axes.get_children(), *axes.containers)

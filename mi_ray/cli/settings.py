@@ -26,7 +26,7 @@ def _values(text: str) -> Any:
 def _pairs(
     options: Sequence[str] | None, flag: str, example: str, read: Callable[[str], Any]
 ) -> dict[str, Any]:
-    pairs = {}
+    pairs: dict[str, Any] = {}
     for option in options or ():
         key, equals, text = (part.strip() for part in option.partition("="))
         if not (key and equals):

@@ -132,7 +132,7 @@ def _merged(points: list[PlannedPoint], meant: _Written) -> dict[str, str]:
     same: dict[Any, list[PlannedPoint]] = defaultdict(list)
     for point in points:
         same[point.arm, point.trials].append(point)
-    found = {}
+    found: dict[str, str] = {}
     for group in (group for group in same.values() if group[1:]):
         for key in group[0].settings.keys() - found.keys():
             values = _values(group, key)

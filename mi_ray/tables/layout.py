@@ -3,6 +3,7 @@
 import logging
 import re
 from collections import Counter
+from collections.abc import Iterator
 from itertools import accumulate, pairwise
 from pathlib import Path
 
@@ -50,7 +51,8 @@ def _with_one_header(rows: list[Row]) -> list[Row]:
         return rows
     names = rows[end].cells
     for upper in reversed(rows[start:end]):
-        groups, counts = accumulate(upper.cells, lambda left, cell: cell or left), Counter(names)
+        groups: Iterator[str] = accumulate(upper.cells, lambda left, cell: cell or left)
+        counts = Counter(names)
         names = [
             f"{group} {name}"
             if name and name != group and (counts[name] > 1 or is_number(name))

@@ -10,10 +10,11 @@ import logging
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,9 +27,16 @@ logger = logging.getLogger("mi_ray")
 _SAMPLE, _MOST_COLUMNS, _MOST_ROWS_COMPARED = 50, 12, 200_000
 # The luck allowed to a row with a plain label; with one that hints at it, or none; and to any other.
 _LUCK_IF_LABELLED, _LUCK_IF_HINTED, _LUCK_OTHERWISE = 0.5, 0.05, 1e-4
-_STATISTICS = {"sum": np.sum, "mean": np.mean, "median": np.median, "std": lambda values: values.std(ddof=1)}
-_USUAL, _EXTREMES = tuple(_STATISTICS), ("min", "max")
-_STATISTICS |= {"min": np.min, "max": np.max, "count": len}
+_STATISTICS: dict[str, Callable[[np.ndarray], Any]] = {
+    "sum": np.sum,
+    "mean": np.mean,
+    "median": np.median,
+    "std": lambda values: values.std(ddof=1),
+    "min": np.min,
+    "max": np.max,
+    "count": len,
+}
+_USUAL, _EXTREMES = ("sum", "mean", "median", "std"), ("min", "max")
 _POOLING = re.compile(
     r"pool|aggregat|reduction|readout|\bfusion", re.IGNORECASE
 )  # there, `mean` is a setting
