@@ -69,7 +69,10 @@ def load_published(source: Published) -> tuple[nn.Module, Recipe]:
         )
     model = _without_dense_pooler(model).to(torch.float32)
     needed = {key for key in model.state_dict() if not key.endswith(("num_batches_tracked", "mask_token"))}
-    if missing := sorted(needed.intersection(report["missing_keys"])):
+    # transformers 4 names them as the file would, with the prefix that a model with a head gives them.
+    absent = {*report["missing_keys"]}
+    absent |= {key.removeprefix(f"{model.base_model_prefix}.") for key in absent}
+    if missing := sorted(needed & absent):
         raise InputError(
             f"{name} lacks {len(missing)} of the backbone's tensors, such as {missing[0]}, which would stay "
             "random. Save or download the whole model again."
