@@ -1,7 +1,7 @@
 """`estimate_mi` with groups, ordered rows and conditioning, and its p-value.
 
     python benchmarks/estimate_designs.py               # accuracy on 4,000 rows. The target: within 0.12 bit
-    python benchmarks/estimate_designs.py false-alarms  # 200 rows, MI 0. The target: p < 0.05 in at most 7%
+    python benchmarks/estimate_designs.py false-alarms  # 250 rows, MI 0. The target: p < 0.05 in at most 7%
     python benchmarks/estimate_designs.py power         # three pairs correlated by 0.3, on 600 rows: p < 0.01 in 90%
 
 --seeds counts the runs of each family (a fifth as many false-alarm runs with labels). design_tasks.py has the families.
@@ -36,7 +36,7 @@ def accuracy(options):
 
 
 def false_alarms(options):
-    tasks = {name: partial(sample, family, 200, 0) for name, family in FAMILIES.items()}
+    tasks = {name: partial(sample, family, 250, 0) for name, family in FAMILIES.items()}
     with_labels = [name for name in options.tasks if tasks[name](0).y is None]
     others = [name for name in options.tasks if name not in with_labels]
     shares = [(others, options.seeds), (with_labels, -(-options.seeds // 5))]  # the label reader is slower

@@ -12,7 +12,7 @@ from mi_ray.errors import InputError, unknown
 from mi_ray.mi import named
 from mi_ray.mi.auto.estimator import estimate_auto
 from mi_ray.mi.auto.refining import refined
-from mi_ray.mi.auto.variable import Variable
+from mi_ray.mi.auto.variable import MAX_ONE_HOT, Variable
 from mi_ray.mi.bounds import BOUNDS
 from mi_ray.mi.ceilings import entropy_bits
 from mi_ray.mi.copula.estimator import with_copula
@@ -94,6 +94,9 @@ def check_options(estimator: str, critic: str | None, seed: int) -> None:
 def check_design(estimator: str, design: StudyDesign) -> None:
     if not isinstance(design.ordered, bool | np.bool_):
         raise InputError("ordered must be True or False. Sort the rows by time, and pass ordered=True.")
+    for name, value in (("given", design.given), ("groups", design.groups)):
+        if isinstance(value, str):
+            raise InputError(f"{name} takes one value for each row, not a name: pass table[{value!r}].")
     if (design.ordered or design.groups is not None) and estimator not in ("auto", *BOUNDS):
         raise InputError(
             f"The {estimator} estimator holds no rows out, so it cannot allow for groups or ordered rows. Use the "
@@ -142,7 +145,7 @@ def _estimate_by_design(pairs: PreparedPairs, estimator: str, critic: str, seed:
     if tested is None:
         warning = "z determines x or y, so nothing is left for them to share: the conditional MI is 0."
         return MIEstimate(0.0, 0.0, 0.0, "plug_in", None, False, estimator, [warning], p_value=1.0)
-    used, blocks = tested if estimator == "auto" else pairs, None
+    used, blocks = tested if estimator == "auto" else replace(pairs, dependence=tested.dependence), None
     warnings = (tested.warnings if pairs.z is not None else []) + unflagged_order_warnings(tested)
     if (dependence := tested.dependence).is_ordered:
         blocks = blocks_of(tested.x, tested.y, dependence.units)
@@ -156,7 +159,7 @@ def _estimate_by_design(pairs: PreparedPairs, estimator: str, critic: str, seed:
     of_critic = result.p_value if blocks is None or blocks.are_independent else None
     result = replace(result, p_value=p_value(tested, of_critic, seed), warnings=warnings + result.warnings)
     if pairs.z is not None:
-        is_exact = dependence.strata is not None and used.dependence.units is None
+        is_exact = dependence.strata is not None and dependence.units is None and not dependence.is_ordered
         result.details["p_value_is_approximate"] = not is_exact
         if dependence.strata is None:
             result.warnings.append("With a continuous z the p-value is approximate: no two rows share one z.")
@@ -179,9 +182,10 @@ def _estimate(pairs: PreparedPairs, estimator: str, critic: str, seed: int) -> M
         )
     if estimator == "ksg":  # too slow for a jackknife
         return named.estimate_ksg(x.numbers(), y.numbers(), seed)
-    return named.estimate_with_formula(
-        x.numbers(), y.numbers(), seed, estimator, pairs.z and pairs.z.numbers()
-    )
+    z, strata = pairs.z and pairs.z.numbers(), pairs.dependence.strata
+    if strata is not None and strata.max() < MAX_ONE_HOT:  # a site's number is no measurement
+        z = np.eye(strata.max() + 1)[strata]
+    return named.estimate_with_formula(x.numbers(), y.numbers(), seed, estimator, z)
 
 
 def _result_warnings(result: MIEstimate, x: Variable, y: Variable, is_same: bool) -> list[str]:
@@ -200,14 +204,14 @@ def _result_warnings(result: MIEstimate, x: Variable, y: Variable, is_same: bool
                 else ": the true MI may be far higher."
             )
         )
-    if result.mi_bits < 0:
+    if result.low_bits <= 0 and result.p_value is not None and result.p_value < 0.01:
+        warnings.append(
+            "The p-value shows dependence, but the interval reaches 0 bits: its size needs more rows, or groups."
+        )
+    elif result.mi_bits < 0:
         warnings.append(
             "The estimate is negative, which MI never is: sampling noise, or a critic that does worse than "
             "chance on new rows. Read it as no dependence found."
-        )
-    elif result.low_bits <= 0 and result.p_value is not None and result.p_value < 0.01:
-        warnings.append(
-            "The p-value shows dependence, but the interval includes 0 bits: its size needs more rows."
         )
     elif result.low_bits <= 0:
         warnings.append(

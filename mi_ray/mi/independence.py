@@ -1,4 +1,4 @@
-"""A permutation test on fixed features of x and of y. Nothing is fitted to their pairing, so every row may count.
+"""A randomisation test on fixed features of x and of y. Nothing is fitted to their pairing, so every row may count.
 
 It has the power that one held-out fold lacks with few rows or few groups; the critic's test finds what these
 features miss.
@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from mi_ray.mi.auto.gaussian import whitener
-from mi_ray.mi.auto.variable import Variable
+from mi_ray.mi.auto.variable import Variable, View
 from mi_ray.mi.dependence import RowDependence, nearby_cells, stratum_means
 from mi_ray.mi.given.estimator import NEIGHBOURS
 from mi_ray.mi.given.regression import Regression, leading_axes, smooth_functions
@@ -43,7 +43,10 @@ def p_value(pairs: PreparedPairs, of_critic: float | None, seed: int) -> float:
 def _features_p_value(pairs: PreparedPairs, seed: int) -> float:
     """The best prediction from a continuous z leaves a little of it in both sides, which would read as
     dependence. So many more of its functions are projected out, and the degrees of freedom allowed for."""
-    (x, x_lines), (y, y_lines) = _features(pairs.x), _features(pairs.y)
+    (x, x_lines), (y, y_lines) = (
+        _features(pairs.x, "ranks"),
+        _features(pairs.y, "ranks" if pairs.labels is None else "levels"),
+    )
     dependence, rng = pairs.dependence, np.random.default_rng(seed)
     count, terms = dependence.count(np.arange(len(x))), np.empty((len(x), 0))
     if dependence.strata is not None:
@@ -119,11 +122,10 @@ def _changes(
     return x, y, np.hstack([terms[-len(x) :], terms[-len(x) - 1 : -1]])
 
 
-def _features(variable: Variable) -> tuple[np.ndarray, int]:
+def _features(variable: Variable, view: View) -> tuple[np.ndarray, int]:
     """(N, F): normal scores or leading components, then cosines of those. Also how many come before the cosines."""
-    lines = variable.features("ranks")
-    if lines.shape[1] > _MOST_LINES:
-        lines = variable.components("scaled", min(_MOST_LINES, len(lines) // 5))
+    if len(variable.columns) > _MOST_LINES or (lines := variable.features(view)).shape[1] > _MOST_LINES:
+        lines = variable.components("scaled", min(_MOST_LINES, len(variable.symbols) // 5))
         lines = curved = lines / lines.std(axis=0).clip(1e-3)
     else:
         curved = lines[:, [len(np.unique(line[:_MOST_ROWS])) > 2 for line in lines.T]]

@@ -67,3 +67,32 @@ def test_bad_input_exits_with_2(cli, folder, arguments, message):
 def test_minus_one_among_the_labels_is_named(folder):
     result = estimate_mi(folder[0], labels=np.arange(240) % 3 - 1, estimator="gaussian")
     assert "-1 counts as a class" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        ["--x", "visits.csv:a", "--y", "visits.csv:b", "--given", "site"],
+        ["--x", "first.csv", "--y", "second.csv", "--given", "site"],
+        ["--x", "first.csv:a", "--y", "second.csv:b", "--given", "site.npy"],
+    ],
+)
+def test_given_is_a_file_or_a_column_that_leaves_both_sides(cli, folder, inputs):
+    site, (x, y) = np.arange(240) % 3, (side[:, 0] for side in folder)
+    table = pd.DataFrame({"a": x + 9 * site, "b": y + 9 * site, "site": np.array(list("NSW"))[site]})
+    for name, columns in {"visits": table.columns, "first": ["a", "site"], "second": ["site", "b"]}.items():
+        table[columns].to_csv(f"{name}.csv", index=False)
+    np.save("site.npy", site)
+    report = json.loads(cli("estimate", *inputs, "--estimator", "gaussian", "--json")[1])
+    assert report["mi_bits"] == pytest.approx(-np.log2(1 - np.corrcoef(x, y)[0, 1] ** 2) / 2, abs=0.02)
+    assert report["p_value"] < 0.01
+
+
+@pytest.mark.parametrize(
+    ("flags", "units"), [(["--groups", "who"], "in 40 groups"), (["--ordered"], "blocks")]
+)
+def test_groups_and_blocks_are_reported(cli, folder, flags, units):
+    np.savez("study.npz", x=folder[0], y=folder[1], who=np.arange(240) // 6)
+    inputs = ["--x", "study.npz:x", "--y", "study.npz:y", "--estimator", "infonce", "--critic", "inner"]
+    status, out, _ = cli("estimate", *inputs, *flags)
+    assert status == 0 and units in out and "p-value" in out

@@ -97,7 +97,8 @@ def _within_strata(x: Variable, y: Variable, z: Variable, dependence: RowDepende
         warnings,
         details,
     )
-    if dependence.units is not None:
+    assert design.strata is not None
+    if dependence.units is not None or design.strata.max() > strata.max():  # pooled pairs may not trade
         return result
     return replace(result, p_value=critic_p_value(held_out.ratios, held_out.untouched, dependence, seed))
 
