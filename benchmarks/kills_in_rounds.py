@@ -28,7 +28,7 @@ KEYS = {
 
 
 def main(folder: Path, ray_every: int) -> None:
-    sweep, out = write_sweep(folder, {"method.name": "byol", "train.epochs": 3}, **KEYS), folder / "out"
+    sweep, out = write_sweep(folder, {"method.name": "byol", "train.epochs": 2}, **KEYS), folder / "out"
     calm = mi_ray.Sweep.load(sweep).run(folder / "calm", ray=False, gpus_per_trial=0)
     manifest, stored = ResultFolder(folder / "calm").manifest(), records(folder / "calm")
     tuning, first = len(manifest.tuning_trials), len(manifest.tuning_trials) + 3 * FIRST_SEEDS
@@ -37,7 +37,12 @@ def main(folder: Path, ray_every: int) -> None:
     def start(with_ray: bool) -> Command:
         options = "--gpus-per-trial", 0, "--no-dashboard" if with_ray else "--no-ray"
         env = {"MI_RAY_CHECKPOINT_SECONDS": "0.1", "RAY_worker_niceness": "0"}
-        return Command(folder, "run", sweep, "--out", out, *options, env=env)
+        while True:
+            run = Command(folder, "run", sweep, "--out", out, *options, env=env)
+            while with_ray and "can run at once" not in run.output and run.process.poll() is None:
+                time.sleep(0.1)
+            if "Ray did not start" not in run.output:  # on a busy machine, Ray gives up after 30 s
+                return run
 
     def checkpoints() -> set[int]:
         with suppress(FileNotFoundError):  # its trial has just ended
