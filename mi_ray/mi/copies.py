@@ -14,7 +14,9 @@ from mi_ray.mi.grid_copies import MOST_COPIES, GridCells, thinned_on_grid
 
 _FEW_ROWS = 32  # so few distinct rows are the values of a discrete variable,
 _MANY_REPEATS = 20  # and so are rows that each come so often
-_MOST_ATOMS = 8  # rows that may each come far more often than all the others
+# So many rows may each come so many times as often as all the others. In wide data, several such rows are
+# more likely an oversampled class.
+_ATOMS, _ATOMS_OF_WIDE, _WIDE = {8: 3, _FEW_ROWS: 8}, {1: 3}, 8
 _FEW_COPIES = 5
 
 
@@ -25,7 +27,7 @@ def rows_without_copies(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, list[
     if len(first) == n or len(first) <= _FEW_ROWS:
         return np.arange(n), []
     sides = [(values[first], its_codes[first]) for values, its_codes in zip((x, y), codes, strict=True)]
-    is_common = _far_above_the_rest(counts)
+    is_common = _far_above_the_rest(counts, _ATOMS_OF_WIDE if x.shape[1] + y.shape[1] > _WIDE else _ATOMS)
     is_item = ~is_common & np.any([_unrepeatable(*side, counts * ~is_common) for side in sides], axis=0)
     if is_item.any() and (rate := counts[is_item].mean()) > 1:
         if rate > _MANY_REPEATS:
@@ -51,9 +53,9 @@ def rows_without_copies(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, list[
     ]
 
 
-def _far_above_the_rest(counts: np.ndarray) -> np.ndarray:
+def _far_above_the_rest(counts: np.ndarray, atoms: dict[int, int]) -> np.ndarray:
     """Copying raises many rows' counts; an atom, such as the row of zeros, stands alone."""
-    return counts >= 3 * np.sort(counts)[-_MOST_ATOMS - 1]
+    return counts >= min(times * np.sort(counts)[-most - 1] for most, times in atoms.items())
 
 
 def _unrepeatable(values: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -71,7 +73,9 @@ def _is_past_chance(rows: np.ndarray, counts: np.ndarray) -> bool:
     for column in rows.T:
         values, repeats = np.unique(column, return_counts=True)
         log_rows -= math.log(((repeats / len(rows)) ** 2).sum())
-        if log_rows > 3 * math.log(len(rows)) + 5 or (len(values) > len(rows) / 2 and not grid_step(column)):
+        singles = (repeats == 1).sum()  # most values of a measurement are, even if most of its cells are 0
+        is_fine = len(values) > len(rows) / 2 or singles > max(0.9 * len(values), _FEW_ROWS)
+        if log_rows > 3 * math.log(len(rows)) + 5 or (is_fine and not grid_step(column)):
             return True
     equal = (counts * (counts - 1)).sum() / 2
     if rows.shape[1] == 1:  # its distinct values say nothing of how many there could be, but their gaps do

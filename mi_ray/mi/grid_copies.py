@@ -14,6 +14,7 @@ from mi_ray.mi.auto.variable import grid_step, row_codes
 
 _FEWEST_STEPS = 20  # distinct values of a column
 MOST_COPIES = 12  # of one row. More are a common value
+_CROWDED = 60  # rows in three cells
 _MOST_COLUMNS = 8
 _MOST_SPIKES = 8  # with more, the values are class numbers
 _LOOSE, _FUNCTION = 0.15, 0.95  # shares of one side's equal pairs that are equal on the other side too
@@ -83,13 +84,19 @@ def thinned_on_grid(sides: Sequence[tuple[np.ndarray, np.ndarray]], counts: np.n
     )
     if together < _LOOSE and _are_magnitudes(table[:, fine[finest]], column, plain):
         return _thinned(counts, joint, is_sparse)
-    # Dependence leaves a column's own ties alone, and copies do not.
-    surplus, error = (
-        column.equal_pairs(plain) - column.chance_pairs(plain),
-        math.sqrt(2 * column.chance_pairs(plain) + 1),
-    )
-    if together < _FUNCTION and 3 * error < surplus < joint.equal_pairs(plain) + 3 * error:
-        return _thinned(counts, column, is_plain)
+    if together >= _FUNCTION:
+        return counts
+    # Dependence on the other side leaves a column's own ties alone, and a side's; copies do not.
+    values, width = table[:, fine[finest]], sides[0][0].shape[1]
+    own_side = np.arange(width) if fine[finest] < width else np.arange(width, table.shape[1])
+    side = GridCells.along(values, row_codes(table[:, own_side[own_side != fine[finest]]]))
+    for cells in (column, side):
+        # Neighbours say little about a crowded cell, as at the steep head of a heavy tail.
+        among = is_plain & (cells.own(counts) + cells.neighbours(counts).sum(axis=0) <= _CROWDED)
+        by_chance = cells.chance_pairs(plain, among)
+        surplus, error = cells.equal_pairs(plain, among) - by_chance, math.sqrt(2 * by_chance + 1)
+        if 3 * error < surplus < 1.1 * joint.equal_pairs(plain, among) + 3 * error:
+            return _thinned(counts, cells, among)
     return counts
 
 
