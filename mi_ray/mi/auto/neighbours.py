@@ -21,7 +21,7 @@ from mi_ray.mi.classical import ksg_terms_by_rank
 
 Block = tuple[np.ndarray, np.ndarray]  # columns of x, and of y
 
-MAX_FEATURES = 96  # of x and y together
+MAX_COLUMNS = 96  # of x and y together, where each class of a text column counts as one
 _MAX_BLOCK = 10  # columns read at once
 _MAX_ROWS, _MAX_ROWS_WIDE = 20_000, 4000  # beyond two columns, the time grows with the square of the rows
 _RANKS = np.array([1, 2, 3, 4, 6, 9, 13, 18])
@@ -29,9 +29,9 @@ _NEAR, _FAR = slice(0, 4), slice(5, 8)  # of those: the reading, and where its s
 _NEAREST, _NEXT = slice(0, 2), slice(3, 5)  # a second slope
 # The share of the way to no size that is gone. With ties or many rows, the readings level off well before.
 _REACH, _REACH_LEVELLING = 0.9, 0.4
-_MOST_ADDED = 0.75  # of the reading
-_SIGNIFICANT = 3.0  # standard errors
-_SHARED_ROWS = 1.25  # neighbours' terms are not independent: their error is so much larger
+_MOST_ADDED = 0.5  # of the reading
+_SIGNIFICANT = 2.7  # standard errors
+_SHARED_ROWS = 1.4  # neighbours' terms are not independent: their error is so much larger
 _SHARP_NATS = 1.5  # above so many, counts are read by their residuals too,
 _SHARP_GAIN = 0.05  # and must gain so many by it
 _AT_CEILING = 0.3  # nats
@@ -39,13 +39,19 @@ _AT_CEILING = 0.3  # nats
 
 def neighbour_figure(x: Variable, y: Variable, seed: int) -> Figure | None:
     """For independent rows. None if no dependence stands out from chance."""
+    if sum(side.features("ranks").shape[1] for side in (x, y)) > MAX_COLUMNS:
+        return None
     rows = np.random.default_rng(seed).permutation(len(x.symbols))[:_MAX_ROWS]
     blocks, whole = list(_blocks(x, y, rows)), (np.arange(len(x.columns)), np.arange(len(y.columns)))
-    figures = [_sum_of_blocks(x, y, rows, blocks)]
+    apart = _sum_of_blocks(x, y, rows, blocks)
     # Dependence may show in no pair of columns. With many rows, the networks find that.
-    if len(rows) < FEW_ROWS and list(map(_width, blocks)) != [_width(whole)]:
-        figures.append(_sum_of_blocks(x, y, rows, [whole]))
-    return leading(figures)
+    if len(rows) >= FEW_ROWS or list(map(_width, blocks)) == [_width(whole)]:
+        return apart
+    together = _sum_of_blocks(x, y, rows, [whole])
+    # In more columns, more is extrapolated. That alone is no sign of a dependence that the blocks missed.
+    if apart and together and together.nats - together.doubt < apart.nats - apart.doubt:
+        return apart
+    return leading([apart, together])
 
 
 def _width(block: Block) -> int:
@@ -71,7 +77,7 @@ def _sum_of_blocks(x: Variable, y: Variable, rows: np.ndarray, blocks: list[Bloc
     if any(_width(block) > 2 for block in blocks):
         rows = rows[:_MAX_ROWS_WIDE]
     found: list[np.ndarray] = []
-    total, is_capped = np.zeros(len(rows)), False
+    total, doubt, is_capped = np.zeros(len(rows)), 0.0, False
     for block in blocks:
         views = list(zip(_views(x, block[0], rows), _views(y, block[1], rows), strict=True))
         terms = max((ksg_terms_by_rank(*view, _RANKS) for view in views), key=lambda it: it[:, 1:-2].mean())
@@ -80,17 +86,17 @@ def _sum_of_blocks(x: Variable, y: Variable, rows: np.ndarray, blocks: list[Bloc
         is_levelling = len(rows) >= FEW_ROWS or x.has_ties[block[0]].any() or y.has_ties[block[1]].any()
         nats = _extrapolated(terms, _width(block), _REACH_LEVELLING if is_levelling else _REACH)
         near = terms[:, _NEAR].mean(axis=1)
+        added = float((nats - near).mean())
         sharper = list(_by_residuals(x, y, block, rows, near)) if near.mean() > _SHARP_NATS else []
         if sharper and (best := max(sharper, key=np.mean)).mean() > nats.mean() + _SHARP_GAIN:
-            nats = best
+            nats, added = best, 0.0
         elif near.mean() > digamma(len(rows)) - digamma(_RANKS[_NEAR] + 1).mean() - _AT_CEILING:
             is_capped = True
-        total += nats
+        total, doubt = total + nats, doubt + added
         found.append(views[0][0])
     mean = float(total.mean())
-    return (
-        Figure("nearest neighbours", mean, _error(total), mean if is_capped else math.inf) if found else None
-    )
+    ceiling = mean if is_capped else math.inf
+    return Figure("nearest neighbours", mean, _error(total), len(rows), ceiling, doubt) if found else None
 
 
 def _views(side: Variable, columns: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:

@@ -14,8 +14,7 @@ from mi_ray.mi.auto.variable import Variable
 from mi_ray.mi.dependence import INDEPENDENT
 
 _FOLDS, _FOLD_ROWS = 6, 10  # at most so many folds, of at least so many rows
-_SCORINGS = 400  # of a row, over all the repeats: fewer rows are repeated more often
-_MAX_REPEATS = 4
+_REPEATS = 2
 _ALPHA = 0.1  # a fold has few negatives, so the critic's own normalisation does most of the work
 
 
@@ -23,7 +22,7 @@ def repeated_bound(x: Variable, y: Variable, regressions: Regressions, seed: int
     """For independent rows. Repeats share their rows, so the error does not shrink with their number: it is
     one repeat's, plus the spread between repeats (Chernozhukov et al. 2018)."""
     rows = np.arange(n := len(x.symbols))
-    nats = np.zeros((min(math.ceil(_SCORINGS / n), _MAX_REPEATS), n))
+    nats = np.zeros((_REPEATS, n))
     names: Counter[str] = Counter()
     for repeat, scored in enumerate(nats):
         parts = INDEPENDENT.split(rows, [1] * min(_FOLDS, n // _FOLD_ROWS), seed + repeat)
@@ -38,4 +37,6 @@ def repeated_bound(x: Variable, y: Variable, regressions: Regressions, seed: int
     shares = {name: round(count / names.total(), 3) for name, count in names.most_common()}
     details = {"critics": shares, "folds": len(parts), "repeats": len(nats), "alpha": _ALPHA}
     details |= {"train_rows": len(train), "validation_rows": 0, "test_rows": n}
-    return Figure("kernel critics", float(nats.mean()), error, ceiling(len(parts[0]), _ALPHA), details)
+    return Figure(
+        "kernel critics", float(nats.mean()), error, n, ceiling(len(parts[0]), _ALPHA), details=details
+    )

@@ -12,7 +12,7 @@ from mi_ray.mi.auto.variable import grid_step
 from mi_ray.mi.classical import ksg_terms
 
 _KNOTS = (2, 3, 5, 9, 17, 33)
-_SCALE_KNOTS = 6
+_SCALE_KNOTS = (1, 2, 3, 6)
 _REWEIGHTINGS = 3
 _NEIGHBOURS = 5
 _TIED = 0.95  # with a smaller share of distinct values, fractions on a grid count as counts
@@ -50,21 +50,23 @@ def _surprises(values: np.ndarray) -> np.ndarray:
 
 
 def _location_and_scale(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Two broken lines. Schwarz's criterion chooses the mean's knots, and outliers count for little."""
-    bases, scale_basis = [_hats(x, knots) for knots in _KNOTS], _hats(x, _SCALE_KNOTS)
-    scales, weights = np.ones(len(y)), np.ones(len(y))
+    """Two broken lines, whose knots Schwarz's criterion chooses. Outliers count for little."""
+    n = len(y)
+    bases, scale_bases = [_hats(x, knots) for knots in _KNOTS], [_hats(x, knots) for knots in _SCALE_KNOTS]
+    scales, weights = np.ones(n), np.ones(n)
 
-    def cost(fit: tuple[np.ndarray, int]) -> float:
-        return len(y) * np.log(np.abs((y - fit[0]) / scales).mean()) + fit[1] * np.log(len(y)) / 2
+    def best(
+        bases: list[np.ndarray], target: np.ndarray, weights: np.ndarray, units: np.ndarray
+    ) -> np.ndarray:
+        fits = [basis @ np.linalg.lstsq(basis * weights[:, None], target * weights)[0] for basis in bases]
+        misses = np.array([np.abs((target - fit) / units).mean() for fit in fits])
+        sizes = np.array([basis.shape[1] for basis in bases])
+        return fits[np.argmin(n * np.log(misses + 1e-300) + sizes * np.log(n) / 2)]
 
     for _ in range(_REWEIGHTINGS + 1):
-        fits = [
-            (basis @ np.linalg.lstsq(basis * weights[:, None], y * weights)[0], basis.shape[1])
-            for basis in bases
-        ]
-        means = min(fits, key=cost)[0]
+        means = best(bases, y, weights, scales)
         sizes = np.log(np.abs(y - means) + 1e-12 * y.std())
-        scales = np.exp(scale_basis @ np.linalg.lstsq(scale_basis, sizes)[0])
+        scales = np.exp(best(scale_bases, sizes, np.ones(n), np.ones(n)))
         weights = 1 / np.hypot(scales, (y - means) / 4)
     return means, scales
 

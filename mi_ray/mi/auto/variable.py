@@ -113,8 +113,9 @@ class Variable:
 
     @cached_property
     def has_ties(self) -> np.ndarray:
-        """(D,): whether more than a few of a column's values repeat."""
-        return np.array([len(np.unique(column)) < (1 - _ATOM_SHARE) * len(column) for column in self.columns])
+        """(D,): whether more than a few of a column's values repeat, or could, as they are whole numbers."""
+        distinct = np.array([len(np.unique(column)) for column in self.columns])
+        return (distinct < (1 - _ATOM_SHARE) * len(self.symbols)) | ~(self.columns % 1).any(axis=1)
 
     @property
     def is_discrete(self) -> bool:
