@@ -81,7 +81,7 @@ def shifted_share(values: np.ndarray, strata: np.ndarray) -> np.ndarray:
     """(D,): the share of each column's variance that lies between strata; 0 where chance explains it."""
     n, count = len(strata), len(np.unique(strata))
     within = np.square(values - stratum_means(values, strata)).sum(axis=0) / max(n - count, 1)
-    share = 1 - within / (values.var(axis=0, ddof=1) + 1e-300)
+    share = 1 - within / (values.var(axis=0, ddof=1, dtype=float) + 1e-300)
     by_chance = _SHIFT_ERRORS * np.sqrt(2 * count / n / max(n - count, 1))
     return np.where((share > max(_LEAST_SHIFT, by_chance)) & (np.ptp(values, axis=0) > 0), share, 0.0)
 

@@ -68,18 +68,19 @@ def freed_of_z(pairs: PreparedPairs, seed: int) -> PreparedPairs | None:
     masks = [movable(pairs.x), movable(pairs.y) & (pairs.labels is None)]
     values = np.hstack([side.columns[mask].T for side, mask in zip(sides, masks, strict=True)])
     freed, spread = _Freed(values, values), values.std(axis=0)
+    whole_strata = units_around(strata, dependence) if strata is not None and is_small else None
 
     if strata is not None and not is_small:
         freed = _freed(values, partial(_centres, strata=strata), partial(_shrunk_means, strata=strata))
     elif strata is None or not z.unordered.all():
-        units = dependence.units
+        # A fit that learned each small stratum would make its rows opposite, and too easy to tell apart.
+        units = dependence.units if whole_strata is None else whole_strata
         if dependence.is_ordered and units is None:
             units = blocks_of(*sides).numbers
         regression = Regression(z, RowDependence(units), seed)
         freed = _freed(values, partial(regression.predict, robust=True), regression.predict)
     residuals = freed.values
-    is_held_out_whole = strata is not None and is_small and units_around(strata, dependence) is not None
-    if strata is not None and is_held_out_whole and shifted_share(residuals, strata).any():
+    if strata is not None and whole_strata is not None and shifted_share(residuals, strata).any():
         residuals = residuals - stratum_means(residuals, strata)
         residuals[:, residuals.std(axis=0) < _DETERMINED * spread] = 0
 
