@@ -46,9 +46,10 @@ def _check_versions(found: Checkup) -> None:
         needs = [Requirement(name) for name in ("torch", "ray")]
     for need in (need for need in needs if need.marker is None):
         try:
-            version = found.versions[need.name] = metadata.version(need.name)
+            found.versions[need.name] = metadata.version(need.name)
         except metadata.PackageNotFoundError:
-            version = found.versions[need.name] = None
+            found.versions[need.name] = None
+        version = found.versions[need.name]
         if version is None or not need.specifier.contains(version, prereleases=True):
             state = "is not installed" if version is None else f"is at {version}"
             found.problems.append(f"{need.name} {state}. Mend that with: pip install '{need}'")

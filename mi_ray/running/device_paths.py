@@ -80,7 +80,11 @@ def _features(runtime: Runtime) -> Tensor:
 
 def _losses(runtime: Runtime, **train: Any) -> list[float]:
     """A seed gives the same weights, order and views on any device, so the curves differ only by rounding."""
-    settings = {"encoder.name": "small_cnn_narrow", "measure.only": "rankme", "measure.tasks": "main"}
+    settings: dict[str, Any] = {
+        "encoder.name": "small_cnn_narrow",
+        "measure.only": "rankme",
+        "measure.tasks": "main",
+    }
     settings |= {f"train.{key}": value for key, value in ({"epochs": 1, "batch_size": 16} | train).items()}
     return _trial("encoder", _IMAGES | settings, runtime).curves["train"]["loss"]
 

@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+import threading
 from importlib import metadata
 
 import pytest
@@ -126,3 +127,15 @@ def test_a_path_notices_a_fault_and_allows_rounding(name, fault):
 
     assert on_a_device(with_other_kernels).difference < path.tolerance / 5
     assert on_a_device(fault).difference > 2 * path.tolerance
+
+
+@pytest.mark.slow
+def test_compile_is_tried_twice_outside_the_main_thread(cli, plain_machine, monkeypatch):
+    threads = []
+    monkeypatch.setattr(device_paths, "PATHS", {})
+    monkeypatch.setattr(
+        torch, "compile", lambda step, mode: threads.append(threading.current_thread()) or step
+    )
+    status, text, _ = cli("doctor", "--compile")
+    assert status == 0 and "compiled training  ok" in text
+    assert len({*threads} - {threading.main_thread()}) == 2
