@@ -1,6 +1,6 @@
 """`estimate_mi` from 10 to 60 bits, on 10,000 rows of up to 32 × 32 columns. The target is 10% of the truth.
 
-    python benchmarks/estimate_many_bits.py [--estimators auto cca rank-cca weighted-kl] [--seeds 3]
+    python benchmarks/estimate_many_bits.py [--estimators auto copula cca rank-cca weighted-kl] [--seeds 3]
 
 `GAUSSIANS`, `MIXTURES` and `HEAVY_TAILS` are held to the target. `HARDER` bends whole vectors, and is only
 reported. `TRAPS` look like far more bits than they hold: no reading should pass the truth. Tasks whose names
@@ -11,9 +11,14 @@ or for a mixture the mean of its exact log ratio over 40,000 rows.
 from functools import partial
 
 import numpy as np
+from estimate_peers import PEERS
 from estimate_runs import Sample, parser_for, print_table, run
 from estimate_tasks import LN2, additive, gaussian, hidden_sign, manifold, rotation, spiral, student_t
 from scipy import special, stats
+
+from mi_ray import MIEstimate
+from mi_ray.mi.auto.variable import Variable
+from mi_ray.mi.copula.estimator import with_copula
 
 ROWS = 10_000
 _BENDS = (np.cbrt, np.arcsinh, lambda v: v**3, lambda v: v + 0.4 * np.sin(2 * v), lambda v: -v * np.abs(v))
@@ -189,10 +194,18 @@ def _sample(family, seed):
     return Sample(*family(np.random.default_rng(seed)))
 
 
+def copula(x, y, seed):
+    """The plug-in of `auto` without the search for a bound, in a third of the time. NaN if it is withheld."""
+    at_ceiling = MIEstimate(8.3, 8.3, 8.3, "lower_bound", 8.3, True, "auto")
+    result = with_copula(at_ceiling, Variable(x), Variable(y), seed)
+    return result.mi_bits if result.kind == "plug_in" else np.nan
+
+
 ON_TARGET = GAUSSIANS | MIXTURES | HEAVY_TAILS
 TASKS = {name: partial(_sample, family) for name, family in (ON_TARGET | HARDER | TRAPS).items()}
 
 if __name__ == "__main__":
+    PEERS["copula"] = copula
     peers = ["auto", "cca", "rank-cca", "weighted-kl"]
     runs = run(TASKS, parser_for(__doc__, TASKS, "results/estimate_many_bits.jsonl", peers).parse_args())
     for title, names in (("Held to the target", ON_TARGET), ("Harder maps", HARDER), ("Traps", TRAPS)):
