@@ -243,7 +243,7 @@ _DECLARED = [
         arms=_factors(),
     ),
     _run("temperature-mnist", "temperature", "mnist cifar10", (4, 12), (17, 50), base=REAL_CDP),
-    _run("bit_masking", "bit_masking", "", (8, 8), (11, 11)),
+    _run("bit_masking", "bit_masking", "", (8, 8), (13, 13)),
     _run("infomin", "infomin", "", (3, 3), (7, 7)),
 ]
 RUNS = {run.sweep.name: run for run in _DECLARED}
