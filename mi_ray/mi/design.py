@@ -51,7 +51,7 @@ def unflagged_order_warnings(pairs: PreparedPairs) -> list[str]:
 def judged(result: MIEstimate, dependence: RowDependence, blocks: Blocks | None) -> MIEstimate:
     """With what few units mean for the result. Among few, a critic's luck alone can be worth a bit either way."""
     assert dependence.units is not None and result.p_value is not None
-    count, warnings = len(np.unique(dependence.units)), list(result.warnings)
+    count, warnings, p_value = len(np.unique(dependence.units)), list(result.warnings), result.p_value
     details = result.details | {"groups": count}
     is_too_slow = blocks is not None and not blocks.are_independent and blocks.stretches < _FEWEST_STRETCHES
     if blocks is not None:
@@ -65,9 +65,9 @@ def judged(result: MIEstimate, dependence: RowDependence, blocks: Blocks | None)
     elif count < _FEW_UNITS and blocks is None:
         warnings.append(f"{count} groups are few: the estimate may read low, and its interval is rough.")
     result = replace(result, details=details, warnings=warnings)
-    if result.p_value > _ESTABLISHED and (result.low_bits <= 0 or is_too_slow) and abs(result.mi_bits) > 1e-3:
+    if p_value > _ESTABLISHED and (result.low_bits <= 0 or is_too_slow) and abs(result.mi_bits) > 1e-3:
         warnings.append(
-            f"The held-out rows read {result.mi_bits:.2f} bits, which chance explains (p = {result.p_value:.2f}), "
+            f"The held-out rows read {result.mi_bits:.2f} bits, which chance explains (p = {p_value:.2f}), "
             "so the estimate is 0."
         )
         return replace(

@@ -182,7 +182,7 @@ def _estimate(pairs: PreparedPairs, estimator: str, critic: str, seed: int) -> M
         )
     if estimator == "ksg":  # too slow for a jackknife
         return named.estimate_ksg(x.numbers(), y.numbers(), seed)
-    z, strata = pairs.z and pairs.z.numbers(), pairs.dependence.strata
+    z, strata = None if pairs.z is None else pairs.z.numbers(), pairs.dependence.strata
     if strata is not None and strata.max() < MAX_ONE_HOT:  # a site's number is no measurement
         z = np.eye(strata.max() + 1)[strata]
     return named.estimate_with_formula(x.numbers(), y.numbers(), seed, estimator, z)

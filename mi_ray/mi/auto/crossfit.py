@@ -135,10 +135,11 @@ def _at_most(rows: np.ndarray, dependence: RowDependence, most: int) -> np.ndarr
 
 @torch.no_grad()
 def _ratios(critics: dict[str, RatioCritic], stack: Stack, rows: np.ndarray) -> np.ndarray:
-    return sum(
+    weighted = [
         stack.weights[name] * critic.ratios(critic.left(rows), critic.right(rows)).numpy()
         for name, critic in critics.items()
-    )
+    ]
+    return np.sum(weighted, axis=0)
 
 
 @torch.no_grad()

@@ -76,7 +76,7 @@ def freed_of_z(pairs: PreparedPairs, seed: int) -> PreparedPairs | None:
         # A fit that learned each small stratum would make its rows opposite, and too easy to tell apart.
         units = dependence.units if whole_strata is None else whole_strata
         if dependence.is_ordered and units is None:
-            units = blocks_of(*sides).numbers
+            units = blocks_of(pairs.x, pairs.y).numbers
         regression = Regression(z, RowDependence(units), seed)
         freed = _freed(values, partial(regression.predict, robust=True), regression.predict)
     residuals = freed.values
