@@ -7,11 +7,12 @@ from operator import add
 
 import numpy as np
 
-from mi_ray.intervals import error_of_mean
+from mi_ray.intervals import error_of_mean, t_reach
 from mi_ray.mi.auto.bound import Ratios, interpolated_bound
 
 _SHARES = (1.0, 0.9, 0.75, 0.5, 0.25, 0.1, 0.02)
 _ROUNDS = 5
+_FEW_UNITS = 12
 NOTHING_FOUND = 0.02  # nats
 
 
@@ -38,7 +39,11 @@ def beats(new: Stack, old: Stack, margin: float = 0.002) -> bool:
     """By more than chance. Where `old` has found nothing, a gain is likelier to be luck."""
     gains = new.nats - old.nats
     errors = 2.5 if old.score < NOTHING_FOUND else 1.0
-    error = gains.std() / math.sqrt(len(gains)) if new.units is None else error_of_mean(gains, new.units)[0]
+    error = gains.std() / math.sqrt(len(gains))
+    if new.units is not None:
+        error, count = error_of_mean(gains, new.units)
+        if count < _FEW_UNITS:  # one of the many critics tried will suit so few by luck
+            errors = max(errors, t_reach(1, max(count, 2)))
     return gains.mean() > max(margin, errors * error)
 
 
