@@ -165,7 +165,7 @@ TASKS = {
     "swiss-roll": Task(1.2, families.swiss_roll, unseen=True),
     "cauchy-noise-2": Task(1.5, families.cauchy, unseen=True),
     "laplace-noise-3": Task(2, _additive(3, np.positive, stats.laplace, turned=True), unseen=True),
-    "angles-2": Task(2, partial(families.angles, d=2), unseen=True),
+    "angles-2": Task(2, partial(families.angles, d=2)),
     "checkerboard": Task(0.7, checkerboard, unseen=True),
     "product": Task(1, product, unseen=True),
     "length": Task(1.2, length, unseen=True),

@@ -197,7 +197,7 @@ TASKS = {
     "unrelated-counts-twice": (600, partial(copied, family=unrelated_counts, how="twice")),
     "rounded-partly-copied": (600, partial(copied, family=_ROUNDED, how="partly")),
 }
-# Never run while the estimator was developed.
+# Their readings played no part in the design.
 UNSEEN = {
     "zero-by-column-3": (3000, zero_by_column),
     "steps-2": (2000, steps),
