@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from mi_ray.mi.auto.variable import grid_step, row_codes
-from mi_ray.mi.grid_copies import MOST_COPIES, GridCells, thinned_on_grid
+from mi_ray.mi.grid_copies import MOST_COPIES, GridCells, may_be_copies, thinned_on_grid
 
 _FEW_ROWS = 32  # so few distinct rows are the values of a discrete variable,
 _MANY_REPEATS = 20  # and so are rows that each come so often
@@ -40,6 +40,11 @@ def rows_without_copies(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, list[
         kept = counts // times
     else:
         kept = thinned_on_grid(sides, counts)
+        if kept.sum() == n and may_be_copies(sides, counts):
+            return np.arange(n), [
+                f"{n - len(first)} of the {n} rows equal others, far more than their neighbouring values suggest. "
+                "They were kept. If they are copies of the same items, these bits are not real: remove the copies."
+            ]
     order = np.random.default_rng(0).permutation(n)
     order = order[np.lexsort((~np.isin(order, first), places[order]))]  # by distinct row, its first one first
     rows = np.sort(

@@ -13,11 +13,14 @@ import numpy as np
 from mi_ray.mi.auto.variable import grid_step, row_codes
 
 _FEWEST_STEPS = 20  # distinct values of a column
+_COARSE_STEPS = range(5, _FEWEST_STEPS)
 MOST_COPIES = 12  # of one row. More are a common value
 _CROWDED = 60  # rows in three cells
-_MOST_COLUMNS = 8
+_MOST_COLUMNS, _MOST_COARSE_COLUMNS = 8, 32
+_SUSPECT = 3  # times the equal pairs that neighbours explain
 _MOST_SPIKES = 8  # with more, the values are class numbers
-_LOOSE, _FUNCTION = 0.15, 0.95  # shares of one side's equal pairs that are equal on the other side too
+# Shares of one side's equal pairs that are equal on the other side too.
+_LOOSE, _NOT_SHARP, _FUNCTION = 0.15, 0.5, 0.95
 
 
 @dataclass(frozen=True)
@@ -70,18 +73,13 @@ def thinned_on_grid(sides: Sequence[tuple[np.ndarray, np.ndarray]], counts: np.n
     if any(len(set(column.cells[rows])) > _MOST_SPIKES for column, rows in zip(columns, spikes, strict=True)):
         return counts
     is_plain = ~np.any(spikes, axis=0)  # no zero of a zero-inflated column, and no censored end
-    joints = [GridCells.along(table[:, index], row_codes(np.delete(table, index, axis=1))) for index in fine]
-    joint = max(joints, key=lambda cells: cells.chance_pairs(counts, is_plain))
-    # Copies stand out, and do harm, where the table is sparse.
-    is_sparse = is_plain & (counts + joint.neighbours(counts).sum(axis=0) <= MOST_COPIES)
+    joint, is_sparse = _sparse_cells(table, fine, counts, is_plain)
     equal, chance = joint.equal_pairs(counts, is_sparse), joint.chance_pairs(counts, is_sparse)
     if equal < 1.25 * chance + 4 * math.sqrt(2 * chance + 1):
         return counts
     finest = max(range(len(fine)), key=lambda index: columns[index].cells.max())
     column, plain = columns[finest], counts * is_plain
-    together = equal / min(
-        counts @ (is_sparse * (np.bincount(codes, plain)[codes] - 1)) / 2 for _, codes in sides
-    )
+    together = equal / _pairs_of_one_side(sides, plain, is_sparse)
     if together < _LOOSE and _are_magnitudes(table[:, fine[finest]], column, plain):
         return _thinned(counts, joint, is_sparse)
     if together >= _FUNCTION:
@@ -98,6 +96,44 @@ def thinned_on_grid(sides: Sequence[tuple[np.ndarray, np.ndarray]], counts: np.n
         if 3 * error < surplus < 1.1 * joint.equal_pairs(plain, among) + 3 * error:
             return _thinned(counts, cells, among)
     return counts
+
+
+def may_be_copies(sides: Sequence[tuple[np.ndarray, np.ndarray]], counts: np.ndarray) -> bool:
+    """In coarse columns, far more equal rows than neighbouring ones suggest copies, and cannot prove them."""
+    table = np.hstack([values for values, _ in sides])
+    if not 2 < table.shape[1] <= _MOST_COARSE_COLUMNS:
+        return False
+    coarse = [
+        index
+        for index, column in enumerate(table.T)
+        if len(np.unique(column)) in _COARSE_STEPS
+        and _are_magnitudes(column, GridCells.along(column), counts)
+    ]
+    if not coarse:
+        return False
+    joint, is_sparse = _sparse_cells(table, coarse, counts, True)
+    equal, chance = joint.equal_pairs(counts, is_sparse), joint.chance_pairs(counts, is_sparse)
+    is_surplus = equal > max(_SUSPECT * chance, counts.sum() / 10)
+    return bool(is_surplus and equal < _NOT_SHARP * _pairs_of_one_side(sides, counts, is_sparse))
+
+
+def _sparse_cells(
+    table: np.ndarray, columns: Sequence[int], counts: np.ndarray, among: np.ndarray | bool
+) -> tuple[GridCells, np.ndarray]:
+    """Cells along the column that explains most ties; and the rows where the table is sparse, which is where
+    copies stand out, and do harm."""
+    joints = [
+        GridCells.along(table[:, index], row_codes(np.delete(table, index, axis=1))) for index in columns
+    ]
+    joint = max(joints, key=lambda cells: cells.chance_pairs(counts, among))
+    return joint, among & (counts + joint.neighbours(counts).sum(axis=0) <= MOST_COPIES)
+
+
+def _pairs_of_one_side(
+    sides: Sequence[tuple[np.ndarray, np.ndarray]], counts: np.ndarray, among: np.ndarray
+) -> float:
+    """The equal pairs of the side that has fewer."""
+    return min(counts @ (among * (np.bincount(codes, counts)[codes] - 1)) / 2 for _, codes in sides)
 
 
 def _are_magnitudes(values: np.ndarray, column: GridCells, counts: np.ndarray) -> bool:

@@ -57,3 +57,10 @@ def test_zeros_keep_their_share_of_a_resampled_table():
 def test_an_oversampled_class_is_copies():
     x, labels = np.random.default_rng(0).normal(size=(205, 16)), np.arange(205) >= 200
     assert len(kept(x, labels, np.r_[:200, np.arange(200, 205).repeat(40)])[0]) == 205
+
+
+def test_resampled_coarse_columns_get_a_warning():
+    rng = np.random.default_rng(0)
+    x, y = (1.5 * rng.normal(size=(2, N, 3))).round()
+    assert kept(x, y)[1] == kept(x, (x + 0.5 * y).round())[1] == []
+    assert "If they are copies" in kept(x, y, rng.integers(N, size=2 * N))[1][0]
