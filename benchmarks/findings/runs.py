@@ -18,7 +18,7 @@ from typing import Any
 
 from mi_ray import Sweep
 from mi_ray.sweeps import _presets as shared
-from mi_ray.sweeps._known_mi import DIGITS, PHOTOS, TEXT
+from mi_ray.sweeps._known_mi import DIGITS, PHOTOS
 from mi_ray.sweeps.batch_size import arms as batch_arms
 from mi_ray.sweeps.estimator_factors import arms as factor_arms
 from mi_ray.sweeps.losses import VICREG
@@ -102,7 +102,6 @@ ENCODERS = [
 BOUNDS = ["dv", "nwj", "infonce", "js", "mine", "smile-1", "smile-5", "smile-inf"]
 CLIMBING = {"critic.lr": 0.002, "staircase.bits": [4, 10], "staircase.steps": 1500}
 OF_CRITICS = ("joint_critic", "joint_beats_bilinear", "joint_beats_inner")
-OF_GAUSSIAN_CRITICS = ("mine_needs_joint", "bilinear_smile_is_low")
 OF_REAL_CRITICS = (*OF_CRITICS, "bilinear_smile_holds")
 OF_ESTIMATORS = ("smile_is_best", "nwj_beats_smile", "easier_than_gaussians", "dv_explodes")
 
@@ -183,25 +182,20 @@ _DECLARED = [
         "estimators",
         "",
         (3, 3),
-        (3, 3),
+        (4, 4),
         base=CLIMBING | {"staircase.steps": 1000},
-        grid={"estimator": ["nwj", "js", "mine", "infonce", "smile-5"], "arm": ["gaussian"]},
-        claims=(*OF_CRITICS, *OF_GAUSSIAN_CRITICS, "infonce_is_robust"),
+        grid={"estimator": ["nwj", "js", "smile-5"], "arm": ["gaussian"]},
+        claims=(*OF_CRITICS, "bilinear_smile_is_low"),
     ),
     _run(
         "estimators",
         "estimators",
         "imdb",
-        (3, 5),
-        (30, 50),
+        (3, 4),
+        (36, 48),
         base=CLIMBING | {"text": "${imdb}"},
-        grid={"estimator": BOUNDS},
-        arms={
-            "gaussian": {"critic.name": "joint"},
-            "image": {"data.domain": "image", "data.images": DIGITS},
-            "text": TEXT | {"critic.name": "joint"},
-        },
-        claims=(*OF_REAL_CRITICS, "infonce_is_robust", *OF_ESTIMATORS),
+        grid={"estimator": BOUNDS, "arm": ["gaussian", "image", "text"]},
+        claims=(*OF_REAL_CRITICS, "infonce_is_robust", "mine_needs_joint", *OF_ESTIMATORS),
     ),
     # Two sources keep a bilinear critic of text small, and 32×48 pixels match their 1,536 columns.
     _run(
