@@ -111,8 +111,8 @@ PAPERS = {
         CHAPTER_5,
     ),
     "Lee (2023), chapter 4": (
-        "Figures are differences in bits, mostly of error. Limited by training: the critics were not shown to have "
-        "reached [a plateau](estimator-benchmark.md#results).",
+        "Figures are differences in bits, mostly of error; a diverged critic's error counts as 10. Limited by "
+        "training: [no plateau](estimator-benchmark.md#results) was shown.",
         CHAPTER_4,
     ),
     "Schoots & Cope (2023)": (
