@@ -15,7 +15,6 @@ class Queue:
 
     def __init__(self, jobs: list[Job]) -> None:
         self.total: int | None = len(jobs)
-        self.gpu_gib = max((job.gpu_gib for job in jobs), default=0.0)
         self._ready: deque[Job] = deque()
         self._followers: dict[str, list[Job]] = {}
         self.put_back(jobs)

@@ -149,7 +149,6 @@ class SearchQueue(Queue):
         self._history = history
         self._seen = {job.id for job in unfinished} | {job.id for job, _ in history}
         self._asked: dict[str, Any] = {}
-        self.gpu_gib = max(job.gpu_gib for job in space.corners)
         config = space.config
         self._budget = config.trials or (math.inf if config.minutes else 20)
         self._deadline = time.monotonic() + 60 * (config.minutes or math.inf)

@@ -46,7 +46,12 @@ def check_layers(jobs: Iterable[Job]) -> None:
             continue
         method = None
         if getattr(config, "measures_head", False):
-            method = config.method.name if config.method else config.train.loss
+            method = tuple(
+                (name, repr(value))
+                for name, value in job.entry.config.items()
+                # Rates and temperatures shape no head, and a sweep may draw thousands of them.
+                if name.startswith(("method.", "train.head_", "train.loss")) and not isinstance(value, float)
+            )
         key = config.encoder.model_copy(update={"layer": None}), method
         asked.setdefault(key, (config, {}))[1][layer] = None
     for (_, method), (config, layers) in asked.items():

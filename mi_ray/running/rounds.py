@@ -213,7 +213,6 @@ class RoundsQueue(Queue):
 
     def __init__(self, rounds: Rounds, on_growth: Callable[[list[Job]], None]) -> None:
         super().__init__(waiting := rounds.waiting(rounds.jobs))
-        self.gpu_gib = max((job.gpu_gib for job in [*waiting, *rounds.ahead()[0]]), default=0.0)
         self._rounds, self._on_growth = rounds, on_growth
         self._queued, self._taken, self._has_news = {job.id for job in waiting}, set[str](), False
 

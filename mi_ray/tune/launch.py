@@ -103,7 +103,7 @@ def run_queue(
     if limit:
         progress.say(f"Each trial may take {in_words(limit)}.")
     progress.total, progress.may_grow = queue.total, queue.grows
-    if launch.address in (None, "local") and launch.gpus_per_trial != 0 and (problem := unusable_gpu()):
+    if problem := launch.address in (None, "local") and launch.gpus_per_trial != 0 and unusable_gpu():
         progress.say(f"Warning: {problem} Trials run on the CPU.")
     if not launch.ray:
         with stopping_on_signals(), progress:
@@ -124,7 +124,8 @@ def run_queue(
             )
             progress.say(f"Dashboard: http://{connection.dashboard}/#/cluster  (sign in with {sign_in})")
         with progress:
-            resources = launch.cpus_per_trial, launch.gpus_per_trial
+            # Ray counts a card that torch cannot use, and its shares would limit how many trials run.
+            resources = launch.cpus_per_trial, 0 if problem and connection.embedded else launch.gpus_per_trial
             run_on_tune(
                 queue,
                 folder,

@@ -104,7 +104,7 @@ class Progress:
             self._credit(job, work.training * share, not work.resumed or job.id in self._credited)
         elif stage == "staircase":
             self._credit(job, (work.training + work.rest) * share)
-        elif stage != "starting":
+        elif stage not in ("starting", "fetching"):
             self._credit(job, work.training, not work.resumed or job.id in self._credited)
             self._credit(job, work.training + work.rest * (share if stage == "measuring" else 0))
         if not self._console.is_terminal and time.monotonic() - self._spoke > QUIET_SECONDS:

@@ -13,7 +13,9 @@ from mi_ray.store.storage import PARTIAL, Storage
 from mi_ray.tune.resources import gpu_memory_gib, live_nodes
 
 CHECK_SECONDS = 60
-_PREFIX, _TRIES = ".reach-", 3
+# How long a node keeps trying. Mid-run, giving up ends the sweep: a mount may come late, or a store be down.
+FIRST_SECONDS, UNSEEN_SECONDS, OUTAGE_SECONDS = 3, 10, 300
+_PREFIX = ".reach-"
 
 
 @contextmanager
@@ -30,17 +32,22 @@ def marked(storage: Storage) -> Iterator[str]:
             storage.delete(marker)
 
 
-def inspect_this_node(storage: Storage, marker: str) -> tuple[str | None, float | None]:
+def inspect_this_node(
+    storage: Storage, marker: str, mid_run: bool = False
+) -> tuple[str | None, float | None]:
     """Why it cannot use the storage, if it cannot; and the GiB of its smallest GPU."""
-    for attempt in range(_TRIES):  # a new node's mount or credentials may come a moment after Ray
-        time.sleep(attempt)
+    started = time.monotonic()
+    while True:
         try:
             if storage.read(marker) is not None:
                 storage.write(marker, b"")
                 return None, gpu_memory_gib()
-            problem = "it does not see the driver's files there"
+            problem, patience = "it does not see the driver's files there", UNSEEN_SECONDS
         except OSError as error:
-            problem = str(error)
+            problem, patience = str(error), OUTAGE_SECONDS
+        if time.monotonic() - started >= (patience if mid_run else FIRST_SECONDS):
+            break
+        time.sleep(1)
     return (
         f"The node {ray.util.get_node_ip_address()} cannot use {storage.location}: {problem}. "
         "Give --out a folder that every node shares, or an s3:// address."

@@ -1,6 +1,7 @@
 """What each trial asks of the cluster, and whether the cluster can give it."""
 
 import math
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -57,8 +58,10 @@ def autoscaled_shapes() -> list[Shape]:
 
 
 def gpu_memory_gib() -> float | None:
-    """The memory of this node's smallest card, without the cost of importing torch."""
-    return min(filter(None, (card.memory_gib for card in nvidia_cards())), default=None)
+    """The memory of this node's smallest visible card, without the cost of importing torch."""
+    cards, listed = nvidia_cards(), os.environ.get("CUDA_VISIBLE_DEVICES", "").replace(" ", "").split(",")
+    visible = [card for index, card in enumerate(cards) if str(index) in listed] or cards
+    return min(filter(None, (card.memory_gib for card in visible)), default=None)
 
 
 def gpu_share(needed_gib: float, gpu_gib: float, cpus_per_gpu: float, trials_per_gpu: float) -> float:

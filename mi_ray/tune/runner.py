@@ -190,10 +190,11 @@ def run_on_tune(
             except RuntimeError as error:
                 # Tune gives up on all trials if a worker ends in a way that it does not expect.
                 for_memory = isinstance(error.__cause__, ray.exceptions.OutOfMemoryError)
-                losses += not (for_memory and trials.running)
+                suspects = trials.on_node_named_in(error.__cause__) if for_memory else set()
+                losses += not suspects
                 if not isinstance(error.__cause__, ray.exceptions.RayError):
                     raise
                 if losses > WORKER_DEATHS:
                     raise OSError(f"Ray keeps losing workers: {error.__cause__}") from error
-                searcher.lose_all(trials.running, for_memory)
+                searcher.lose_all(suspects)
             gc.collect()

@@ -83,10 +83,10 @@ class QueueSearcher(Searcher):
         self._end(trial_id, self._record(trial_id, result or {}, error))
         self._attempts.restore(self.jobs.values())  # for those that Tune has yet to start
 
-    def lose_all(self, running: set[str], for_memory: bool) -> None:
+    def lose_all(self, on_a_full_node: set[str]) -> None:
         """After Tune itself has ended. The trials go on from their checkpoints."""
         for trial_id, job in list(self.jobs.items()):
-            if for_memory and trial_id in running:
+            if trial_id in on_a_full_node:
                 record = self._failure(job)
                 record.error = f"{OUT_OF_HOST_MEMORY}: Ray ended a worker, since its node was nearly full."
                 record.info["lacked"] = "host"

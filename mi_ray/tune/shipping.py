@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,6 +62,12 @@ class Localiser:
 
         _in_use.clear()
         return rewrite(job.config, (Path, Plugin), here)
+
+    def fetch_files(self, job: Job) -> None:
+        """Ahead of a trial whose time is limited."""
+        for path, expected in job.stamps.items():
+            with suppress(Exception):  # the trial meets it again, and reports it
+                self._path(path, expected)
 
     def _path(self, path: Path, expected: Stamps) -> Path:
         # A node with a cache of its own keeps images there, rather than map them over the network.

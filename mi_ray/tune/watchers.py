@@ -35,6 +35,7 @@ class TrialWatcher(DriverCallback):
     def __init__(self, searcher: QueueSearcher, limit: float | None) -> None:
         self._searcher, self._limit = searcher, limit
         self.running: set[str] = set()
+        self._nodes: dict[str, str] = {}  # trial -> the address from which it last reported
         self._deadlines: dict[Any, float] = {}
         self._last_step = time.monotonic()
 
@@ -47,9 +48,10 @@ class TrialWatcher(DriverCallback):
         self._allow(trial, START_SECONDS)
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: Any, **info: Any) -> None:
+        self._nodes[trial.trial_id] = result["node_ip"]
         if result.get("stage") == "starting":
             self._allow(trial, 0)
-        elif "status" in result:
+        elif "status" in result or result.get("stage") == "fetching":
             self._deadlines.pop(trial, None)
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
@@ -57,6 +59,11 @@ class TrialWatcher(DriverCallback):
         self._deadlines.pop(trial, None)
 
     on_trial_error = on_trial_recover = on_trial_complete
+
+    def on_node_named_in(self, error: object) -> set[str]:
+        """Of the running trials. If none is known to be there, those that have yet to say where they are."""
+        named = {each for each in self.running if f"IP: {self._nodes.get(each)}," in str(error)}
+        return named or self.running - self._nodes.keys()
 
     def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
         if self._searcher.error:

@@ -52,7 +52,7 @@ def run_trial(
     _show(job, "starting")
     os.environ.update(variables or {})
     if marker is not None and marker not in _checked_markers:
-        problem, card_gib = inspect_this_node(storage, marker)
+        problem, card_gib = inspect_this_node(storage, marker, mid_run=True)
         if problem:
             return {"status": "refused", "error": problem}
         _checked_markers.add(marker)
@@ -107,6 +107,9 @@ def run_trial(
             f"Ray gave this trial a GPU, but torch finds none, so it ran on the CPU. {unusable_gpu() or ''}".strip()
         )
     try:
+        if time_limit and localise.fetch:
+            _report(job, {"stage": "fetching", "progress": 0.0}, "fetching")
+            localise.fetch_files(job)
         if time_limit or card_gib:
             import_trainable(job)
             _report(job, {"stage": "starting", "progress": 0.0, "card_gib": card_gib}, "starting")

@@ -178,6 +178,19 @@ def test_a_mistyped_layer_is_refused_before_anything_is_written(settings):
     assert not Path("out").exists()
 
 
+def test_each_arm_s_layer_is_looked_for_in_its_own_head():
+    def plan(**layers):
+        arms = {
+            name: {"method.head_layers": depth, "encoder.layer": f"method.head.{layers[name]}"}
+            for name, depth in (("two", 2), ("three", 3))
+        }
+        return mi_ray.Sweep(base=FEW_STEPS | {"method.name": "simclr"}, arms=arms).run("out", dry_run=True)
+
+    assert len(plan(two=3, three=6)) == 2
+    with pytest.raises(InputError, match=r"method\.head\.6"):
+        plan(two=6, three=6)
+
+
 def test_an_own_loop_with_a_mistyped_layer_stops_at_its_first_step():
     def with_layer(layer):
         settings = {key: value for key, value in FEW_STEPS.items() if key.startswith(("data.", "measure."))}

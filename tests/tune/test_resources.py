@@ -1,16 +1,20 @@
 import shutil
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from mi_ray import Sweep
 from mi_ray.planning.queue import Queue
 from mi_ray.store.records import Record
+from mi_ray.tune import reach, resources
 from mi_ray.tune.launch import Launch
 from mi_ray.tune.progress import Progress
 from mi_ray.tune.resources import Request, Sizer, autoscaled_shapes, gpu_share
 from mi_ray.tune.searcher import QueueSearcher
+from mi_ray.tune.watchers import TrialWatcher
 from tests.small_sweeps import TINY
 
 
@@ -78,3 +82,28 @@ def test_gpus_are_asked_for_before_they_come_and_after_they_have_gone(tmp_path, 
     assert sizer.for_need(3, None) == Request(1, 0.25)
     sizer.see_nodes([{"CPU": 4}])
     assert sizer.for_need(3, None) == Request(1, 0.25)
+
+
+def test_a_full_node_costs_only_its_own_trials(tmp_path):
+    run = Sweep(base=TINY, seeds=2).prepare(tmp_path, "laptop", {}, Launch())
+    queue, sizer = Queue(run.jobs), Sizer(8, 0, [{"CPU": 8}] * 2)
+    watcher = TrialWatcher(searcher := QueueSearcher(queue, run.folder, Progress(), sizer, False), None)
+    for node in ("10.0.0.1", "10.0.0.12"):
+        searcher.suggest(node)
+        watcher.on_trial_start(0, [], trial := Mock(trial_id=node))
+        watcher.on_trial_result(0, [], trial, {"node_ip": node})
+    searcher.lose_all(watcher.on_node_named_in("Memory on the node (IP: 10.0.0.12, ID: 3f) was 15GB / 16GB"))
+    assert run.folder.stored_ids() == [run.jobs[1].id] and queue.take() is run.jobs[0]
+
+
+def test_a_worker_sits_out_an_outage_of_the_storage(monkeypatch):
+    monkeypatch.setattr(reach, "time", Mock(monotonic=count(step=10).__next__))
+    storage = Mock(read=Mock(side_effect=[*[OSError("503")] * 10, b""]))
+    assert reach.inspect_this_node(storage, "marker", mid_run=True)[0] is None
+
+
+def test_a_hidden_display_card_sizes_no_trial(monkeypatch):
+    monkeypatch.setattr(resources, "nvidia_cards", lambda: [Mock(memory_gib=2), Mock(memory_gib=24)])
+    for listed, gib in (("1", 24), ("0,1", 2)):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", listed)
+        assert resources.gpu_memory_gib() == gib
