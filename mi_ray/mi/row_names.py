@@ -1,7 +1,7 @@
 """Leaves out the columns that name rows: two unrelated tables that both number theirs would share every bit."""
 
 import re
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ _BY_POSITION = re.compile(r"\d+|column \d+")
 _ID_ENDINGS = ("id", "uid", "uuid", "guid")
 _NEUTRAL = "value"  # a name that says nothing, so that only the cells count
 
-Table = np.ndarray | pd.DataFrame
+Table: TypeAlias = np.ndarray | pd.DataFrame
 
 
 def without_row_names(
@@ -35,7 +35,7 @@ def without_row_names(
     table = as_table(values, name)
     frame = pd.DataFrame(table, copy=False)
     candidates = {place: (frame.columns[place], frame.iloc[:, place]) for place in _candidates(frame)}
-    keys = _keys(other) if candidates and other is not None else set()
+    keys: set[bytes | None] = _keys(other) if candidates and other is not None else set()
     named = [place for place, column in candidates.items() if _is_named_id(*column)]
     if is_given:
         found = [place for place in named if candidates[place][1].is_unique]
