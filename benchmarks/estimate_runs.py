@@ -90,7 +90,11 @@ def print_table(runs, allowed=None):
     readings = runs.pivot_table("bits", "task", "estimator", sort=False)
     readings.insert(0, "truth", runs.groupby("task").truth.mean())
     columns = {"runs": ("bits", "size"), "finite": ("bits", "count"), "mean_error": ("error", "mean")}
-    columns |= {"worst_error": ("error", "max"), "median_seconds": ("seconds", "median")}
+    columns |= {
+        "median_error": ("error", "median"),
+        "worst_error": ("error", "max"),
+        "median_seconds": ("seconds", "median"),
+    }
     ours = runs[runs.estimator == "auto"]
     readings["worst error of auto"] = ours.groupby("task").error.max()
     if allowed:

@@ -69,9 +69,9 @@ def _measured(searched: MIEstimate, fold: Fold) -> MIEstimate:
             copula.refine()
         best = _better_bound(best, copulas, fold)
         doubt = overstatement(copulas, train, test, within)
-        nats = _nats(copulas, test) + sum(copula.cost_of_fitting for copula in copulas)
-        if doubt < _MAX_DOUBT * nats.mean():
-            return _plug_in(best, copulas, within.interval((nats - doubt) / _LN2, test), doubt, fold)
+        nats, reach = _reading(copulas, fold)
+        if doubt < _MAX_DOUBT * nats:
+            return _plug_in(best, copulas, nats, reach, doubt, fold)
     return best
 
 
@@ -104,6 +104,19 @@ def _nats(copulas: list[Copula], rows: np.ndarray) -> np.ndarray:
     return np.logaddexp(sum(copula.log_ratios(rows) for copula in copulas), -math.log(len(copulas[0].train)))
 
 
+def _reading(copulas: list[Copula], fold: Fold) -> tuple[float, float]:
+    """Nats, and the reach of their 95% interval. Parts can differ by tens of bits, so the test rows give each
+    part's mean, and all rows give the parts' shares."""
+    nats = _nats(copulas, fold.test)
+    between = np.sum([copula.part_means(fold.test, nats) for copula in copulas], axis=0)
+    intervals = (
+        fold.dependence.interval(nats - between[fold.test], fold.test),
+        fold.dependence.interval(between, np.arange(len(between))),
+    )
+    total = sum(mean for mean, _, _ in intervals) + sum(copula.cost_of_fitting for copula in copulas)
+    return total, math.hypot(*(high - mean for mean, _, high in intervals))
+
+
 def _better_bound(bound: MIEstimate, copulas: list[Copula], fold: Fold) -> MIEstimate:
     """The copula is a critic too, so it gives a true bound whether or not its model is right."""
     if bound.saturated:
@@ -129,9 +142,9 @@ def _better_bound(bound: MIEstimate, copulas: list[Copula], fold: Fold) -> MIEst
 
 
 def _plug_in(
-    bound: MIEstimate, copulas: list[Copula], interval: tuple[float, float, float], doubt: float, fold: Fold
+    bound: MIEstimate, copulas: list[Copula], nats: float, reach: float, doubt: float, fold: Fold
 ) -> MIEstimate:
-    bits, low, high = interval
+    bits = (nats - doubt) / _LN2
     if bits < max(_MANY_BITS, bound.mi_bits + _GAIN):
         return bound
     warning = (
@@ -143,8 +156,8 @@ def _plug_in(
     return replace(
         bound,
         mi_bits=bits,
-        low_bits=low,
-        high_bits=high,
+        low_bits=bits - reach / _LN2,
+        high_bits=bits + reach / _LN2,
         kind="plug_in",
         ceiling_bits=None,
         saturated=False,

@@ -62,6 +62,11 @@ class Copula:
     def log_ratios(self, rows: np.ndarray) -> np.ndarray:
         return expect(self.parts, self.z[:, rows]).densities - self._alone(0, rows) - self._alone(1, rows)
 
+    def part_means(self, rows: np.ndarray, nats: np.ndarray) -> np.ndarray:
+        """For every row, how far its part's mean of `nats`, one for each of `rows`, lies from their mean."""
+        shares = expect(self.parts, self.z).shares
+        return shares[:, rows] @ (nats - nats.mean()) / (shares[:, rows].sum(1) + 1) @ shares
+
     def _alone(self, side: int, rows: np.ndarray) -> np.ndarray:
         columns = self.sides[side]
         return expect([part.of(columns) for part in self.parts], self.z[np.ix_(columns, rows)]).densities
