@@ -148,7 +148,7 @@ def _plug_in(
     if bits < max(_MANY_BITS, bound.mi_bits + _GAIN):
         return bound
     warning = (
-        f"Held-out rows prove only {bound.mi_bits:.1f} of these bits (lower_bound_bits). The rest rests on a "
+        f"The best lower bound is {bound.mi_bits:.1f} bits (lower_bound_bits). The rest comes from a "
         "fitted density, whose error the interval leaves out: if one side all but determines the other, the "
         "true MI may be far higher."
     )
