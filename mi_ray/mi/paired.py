@@ -159,7 +159,7 @@ def paired_mi(
 
     def validated(critic: Critic, sharpness: Sequence[float]) -> tuple[float, float, Critic]:
         bits, place = _scores(critic, "val", checks, sharpness).mean(1).max(0)
-        return float(bits), sharpness[place], critic
+        return float(bits), sharpness[int(place)], critic
 
     tried = [validated(network, SHARPNESS), *(validated(other, (1.0,)) for other in others)]
     validation_bits, sharpness, best = max(tried, key=lambda one: one[0])
