@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mi_ray.data.tasks import read_groups
 from mi_ray.errors import InputError
@@ -11,6 +12,7 @@ from mi_ray.mi.auto.variable import MAX_ONE_HOT, MAX_ONE_HOT_CELLS, Variable, ro
 from mi_ray.mi.copies import rows_without_copies
 from mi_ray.mi.dependence import INDEPENDENT, RowDependence
 from mi_ray.mi.row_names import without_row_names
+from mi_ray.tables.cells import is_missing
 from mi_ray.tables.values import as_columns, as_labels, as_table, check_same_rows
 
 MIN_ROWS, MIN_GROUPS = 20, 10
@@ -84,6 +86,12 @@ def prepare(
     groups = None if design.groups is None else read_groups(design.groups, design.names[1])
     if groups is not None:
         check_same_rows(x_values, groups, names[0], design.names[1])
+        alone = np.asarray(design.groups, object).ravel()[np.bincount(groups)[groups] == 1]
+        if missing := sum(pd.isna(cell) or is_missing(str(cell)) for cell in alone):
+            warnings.append(
+                f"{missing:,} rows without a value in {design.names[1]} count as independent. If they share "
+                "subjects, the estimate is inflated: fill them in, or remove those rows."
+            )
     rows, copy_warnings = _without_copies(x_values, y_values, z_values, groups)
     texts = [x_values[:, column] for column in x_text] + [y_values[:, column] for column in y_text]
     texts += [z_values[:, column] for column in z_text if z_values.shape[1] > 1]  # alone, it is strata

@@ -10,7 +10,7 @@ from mi_ray.mi import named
 from mi_ray.mi.auto import search
 from mi_ray.mi.design import unflagged_order_warnings
 from mi_ray.mi.labels import members, reading
-from mi_ray.mi.prepare import prepare
+from mi_ray.mi.prepare import StudyDesign, prepare
 from mi_ray.mi.series import blocks_of
 
 RHO = 0.8
@@ -123,6 +123,18 @@ def test_a_common_effect_makes_independent_variables_share_bits(rng):
 def test_a_dependence_whose_sign_follows_z_is_found(rng):
     (x, y), z = related(rng, 1500), np.arange(1500) % 2
     assert estimate_mi(x, y * (2 * z - 1), given=z).mi_bits == pytest.approx(BITS, abs=0.12)
+
+
+def test_time_as_z_takes_out_many_seasons(rng):
+    (x, y), time = related(rng, 1000), np.arange(1000)
+    result = estimate_mi(np.sin(time / 8) + x / 2, np.sin(time / 8) + y / 2, given=time, ordered=True)
+    assert result.mi_bits == pytest.approx(BITS, abs=0.12)
+
+
+def test_rows_without_a_group_are_named_in_the_result(rng):
+    groups = np.where(np.arange(100) < 7, np.nan, np.arange(100) // 5)
+    pairs = prepare(*related(rng, 100), ("x", "y"), y_is_labels=False, design=StudyDesign(groups=groups))
+    assert "7 rows without a value" in pairs.warnings[0]
 
 
 def test_nothing_is_left_where_z_determines_a_side(rng):

@@ -132,6 +132,11 @@ def _loss(errors: np.ndarray, reach: np.ndarray | None) -> np.ndarray:
     )
 
 
+def time_in(z: Variable) -> np.ndarray | None:
+    """(N,): a column that rises or falls with every row."""
+    return next((one for one in z.columns[~z.unordered] if abs(np.sign(np.diff(one)).mean()) == 1), None)
+
+
 def leading_axes(values: np.ndarray, count: int) -> np.ndarray:
     """(D, ≤ count): the first principal directions."""
     sample = values[:: len(values) // _FITTED_ROWS + 1]
@@ -170,6 +175,9 @@ def _bases(z: Variable, sample: np.ndarray) -> Iterator[Terms]:
     if width and (count := min(most // width, 40)) >= 3:
         knots = np.quantile(numbers[sample], np.arange(1, count) / count, axis=0)
         yield lambda rows: np.hstack([lines[rows], *np.abs(numbers[rows] - knots[:, None])])
+    if (time := time_in(z)) is not None and most > 40:  # seasons may come and go many times
+        moments = np.quantile(time[sample], np.arange(1, most) / most)
+        yield lambda rows: np.hstack([lines[rows], np.abs(time[rows, None] - moments) / time.std()])
     if 0 < width <= _MOST_MULTIPLIED:
         first, second = np.triu_indices(width)
         yield lambda rows: np.hstack([lines[rows], numbers[rows][:, first] * numbers[rows][:, second]])

@@ -13,7 +13,7 @@ from scipy import stats
 
 from mi_ray.mi.auto.variable import Variable, normal_scores
 from mi_ray.mi.dependence import RowDependence, nearby_cells, shifted_share, stratum_means
-from mi_ray.mi.given.regression import MOST_CURVED, Regression, leading_axes
+from mi_ray.mi.given.regression import MOST_CURVED, Regression, leading_axes, time_in
 from mi_ray.mi.given.strata import are_small, lies_within, strata_of
 from mi_ray.mi.prepare import PreparedPairs
 from mi_ray.mi.series import blocks_of, runs
@@ -75,7 +75,7 @@ def freed_of_z(pairs: PreparedPairs, seed: int) -> PreparedPairs | None:
     elif strata is None or not z.unordered.all():
         # A fit that learned each small stratum would make its rows opposite, and too easy to tell apart.
         units = dependence.units if whole_strata is None else whole_strata
-        if dependence.is_ordered and units is None:
+        if dependence.is_ordered and units is None and time_in(z) is None:  # no block predicts another time
             units = blocks_of(pairs.x, pairs.y).numbers
         regression = Regression(z, RowDependence(units), seed)
         freed = _freed(values, partial(regression.predict, robust=True), regression.predict)
@@ -94,7 +94,7 @@ def freed_of_z(pairs: PreparedPairs, seed: int) -> PreparedPairs | None:
                 table[:, column] *= not (z.columns == side.columns[column]).all(axis=1).any()
     if not all(np.ptp(table, axis=0).any() for table in tables):
         return None
-    if strata is None and dependence.units is None and not dependence.is_ordered:
+    if strata is None and dependence.units is None and (not dependence.is_ordered or time_in(z) is not None):
         warnings += _unfitted_warnings(parts, z)
     if strata is None and not (masks[0].all() and masks[1].all()):
         z = _with_fits(z, Regression(z, regression.dependence, seed, held_out=True), sides, masks, centres)
