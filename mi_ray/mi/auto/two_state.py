@@ -34,8 +34,11 @@ def two_state_critic(fold: Fold, inputs: FeatureChoice, sparse: bool) -> RatioCr
     if not len(fit.rho):
         return CONSTANT
     u, v = fit.u[:, :k], fit.v[:, :k]
-    with warnings.catch_warnings(action="ignore"):  # on other data it need not converge: validation decides
-        turn = fastica(u[rows], whiten=False, fun=_cube, max_iter=40, tol=1e-5, random_state=0)[1].T
+    try:
+        with warnings.catch_warnings(action="ignore"):  # it need not converge: validation decides
+            turn = fastica(u[rows], whiten=False, fun=_cube, max_iter=40, tol=1e-5, random_state=0)[1].T
+    except ValueError:  # directions that coincide, as in columns that are nearly all 0, cannot be unmixed
+        return CONSTANT
     unmixed = [u @ turn, v @ (fit.rho[:k, None] * turn)]
     unmixed = [values / values[rows].std(axis=0).clip(1e-9) for values in unmixed]
     if np.median(_bimodality(unmixed[0][rows])) < 0.5:

@@ -150,3 +150,13 @@ def test_a_ridge_never_reads_the_targets_of_rows_that_it_does_not_train_on():
     ridge, train = KernelRidge(x), np.arange(80)
     hidden = np.where(np.arange(100)[:, None] < 80, y, np.nan)
     assert np.array_equal(ridge.fit(y, train), ridge.fit(hidden, train))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("share", [0.02, 0.08])
+def test_columns_that_are_nearly_always_zero_together_share_the_entropy_of_that(share):
+    rng = np.random.default_rng(1)
+    is_on = rng.random(1000) < share
+    x, y = is_on * rng.normal(size=(2, 1000))
+    truth = -share * np.log2(share) - (1 - share) * np.log2(1 - share)
+    assert estimate_mi(x, y).mi_bits == pytest.approx(truth, abs=0.12)
