@@ -73,6 +73,7 @@ def prepare(
         )
     warnings += _blank_identifiers(x_values, x_text, names[0])
     warnings += _doubtful_labels(classes) if y_is_labels else _blank_identifiers(y_values, y_text, names[1])
+    warnings += [] if y_is_labels else _shared_columns(x_values, y_values, names)
     design = design or StudyDesign()
     z_values, z_text = x_values[:, :0], dict[int, str]()
     if design.given is not None:
@@ -149,6 +150,19 @@ def _without_copies(
     firsts = np.unique(codes, return_index=True)[1]
     kept, warnings = rows_without_copies(x[firsts], y[firsts])
     return np.flatnonzero(np.isin(codes, kept)), warnings
+
+
+def _shared_columns(x: np.ndarray, y: np.ndarray, names: tuple[str, str]) -> list[str]:
+    """Such as a trial's number, or whatever else two tables were joined on. It may be meant, so it stays."""
+    if min(x.shape[1], y.shape[1]) == 1 or np.array_equal(x, y):
+        return []
+    of_x, of_y = ({hash(column.tobytes()) for column in side.T if np.ptp(column)} for side in (x, y))
+    if not (count := len(of_x & of_y)):
+        return []
+    return [
+        f"{names[0]} and {names[1]} have {count} column(s) in common, and all of that counts as shared bits. "
+        "If it only joins the tables, leave it out, or pass it as given (--given)."
+    ]
 
 
 def _doubtful_labels(classes: list[str]) -> list[str]:

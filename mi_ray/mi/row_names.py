@@ -45,6 +45,9 @@ def without_row_names(
             for place, (header, cells) in candidates.items()
             if place in named or is_identifier(_own_name(header), cells) or _fingerprint(cells) in keys
         ]
+    clocks = [] if is_given or other is None else sorted({*_shared_clocks(frame, other)} - {*found})
+    candidates |= {place: (frame.columns[place], frame.iloc[:, place]) for place in clocks}
+    found += clocks
     warnings = []
     if len(found) == frame.shape[1]:  # time beside its row numbers, or a table of ranks
         numeric = [place for place in found if frame.dtypes.iloc[place].kind in "iuf"]
@@ -58,9 +61,10 @@ def without_row_names(
     for place in found:
         header, cells = candidates[place]
         mend = "as the groups" if looks_like_group(header, cells) else "as the only column"
+        cause = "it only rises or falls, as one on the other side does"
+        cause = cause if place in clocks else "it holds row numbers or ids"
         warnings.append(
-            f"Column {str(header)!r} of {name} was left out: it holds row numbers or ids. "
-            f"If it matters, give it {mend}."
+            f"Column {str(header)!r} of {name} was left out: {cause}. If it matters, give it {mend}."
         )
     if not found:
         return table, warnings
@@ -79,6 +83,25 @@ def _candidates(frame: pd.DataFrame) -> list[int]:
     whole = numeric[~(numbers % 1).any(axis=0) & (all_differ | counts_up | has_name)]
     texts = [place for place in np.flatnonzero(kinds == "O").tolist() if np.ndim(glimpse.iat[0, place]) == 0]
     return sorted(whole.tolist() + texts)
+
+
+def _shared_clocks(frame: pd.DataFrame, other: Table) -> list[int]:
+    """Times, dates or rescaled row numbers beside other columns on both sides: either tells the other's row."""
+    own = _clocks(frame)
+    return own if own and _clocks(pd.DataFrame(other, copy=False)) else []
+
+
+def _clocks(frame: pd.DataFrame) -> list[int]:
+    found = [
+        place
+        for place, dtype in enumerate(frame.dtypes)
+        if dtype.kind in "iufMm" and _is_in_order(frame.iloc[:, place])
+    ]
+    return found if len(found) < frame.shape[1] else []
+
+
+def _is_in_order(cells: pd.Series) -> bool:
+    return (cells.is_monotonic_increasing or cells.is_monotonic_decreasing) and cells.is_unique
 
 
 def _own_name(header: object) -> str:

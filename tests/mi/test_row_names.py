@@ -90,3 +90,26 @@ def test_row_numbers_give_no_sorted_labels_away(monkeypatch):
 
     monkeypatch.setattr(same_class, "class_mi_of_items", reader)
     assert "row numbers" in mi_ray.class_mi(features, labels).warnings[0]
+
+
+@pytest.mark.parametrize(
+    "clock",
+    [np.arange(300) * 0.01, np.linspace(1.7, -1.7, 300), pd.date_range("2020", periods=300)],
+    ids=["seconds", "scaled", "dates"],
+)
+def test_a_clock_in_both_tables_goes_but_one_in_a_single_table_stays(clock):
+    a, b, c = np.random.default_rng(0).normal(size=(3, 300))
+    x, y = pd.DataFrame({"t": clock, "a": a}), pd.DataFrame({"b": b, "when": np.cumsum(c**2)})
+    pairs = prepare(x, y, ("x", "y"), y_is_labels=False)
+    assert len(pairs.x.columns) == len(pairs.y.columns) == 1
+    assert ["'t' of x" in pairs.warnings[0], "'when' of y" in pairs.warnings[1]] == [True, True]
+    for other in (y[["when"]], y.assign(when=c)):
+        assert len(prepare(x, other, ("x", "y"), y_is_labels=False).x.columns) == 2
+
+
+def test_a_column_that_both_tables_hold_is_named():
+    a, b = np.random.default_rng(0).normal(size=(2, 300))
+    trial = np.tile(np.arange(30), 10)
+    (warning,) = prepare(np.c_[trial, a], np.c_[b, trial], ("x", "y"), y_is_labels=False).warnings
+    assert "1 column(s) in common" in warning
+    assert not prepare(np.c_[trial, a], np.c_[b, trial[::-1]], ("x", "y"), y_is_labels=False).warnings
