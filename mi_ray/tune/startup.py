@@ -87,6 +87,11 @@ def watched(scratch: Path) -> Iterator[None]:
         yield
 
 
+def _one_heap() -> dict[str, str]:
+    """Tune runs each trial on a new thread. glibc would spread those over many heaps, and each keeps its peak."""
+    return {} if "MALLOC_ARENA_MAX" in os.environ else {"MALLOC_ARENA_MAX": "1"}
+
+
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
@@ -107,7 +112,7 @@ def embedded_ray(dashboard: bool = False, **resources: Any) -> Iterator[Connecti
                         dashboard_host="127.0.0.1",
                         dashboard_port=_free_port() if dashboard else None,
                         object_store_memory=OBJECT_STORE_BYTES,
-                        runtime_env={"env_vars": {"HOME": home}},
+                        runtime_env={"env_vars": {"HOME": home} | _one_heap()},
                         _temp_dir=str(scratch),
                         **_QUIET,
                         **resources,
@@ -164,8 +169,8 @@ def joined_ray(address: str) -> Iterator[Connection]:
 
         try:
             package = str(Path(mi_ray.__file__).parent)
-            code = None if in_job_files(package) else {"py_modules": [package]}
-            context = ray.init(address=address, runtime_env=code, **_QUIET)
+            code = {} if in_job_files(package) else {"py_modules": [package]}
+            context = ray.init(address=address, runtime_env=code | {"env_vars": _one_heap()}, **_QUIET)
         except Exception as error:  # Ray has several types for a refused or missing cluster
             ray.shutdown()
             raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from None
