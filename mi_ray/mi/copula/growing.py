@@ -19,7 +19,7 @@ def grown(
     """`seen` itself, if more parts do no better."""
     judged, whole = expect(seen.parts, validation), set()
     while len(seen.parts) < most:
-        owners, judges, parts = seen.shares.argmax(0), judged.shares.argmax(0), []
+        owners, judges, parts = seen.shares.argmax(0), judged.shares.argmax(0), list[Part]()
         for k, part in enumerate(seen.parts):
             rows, halves = np.flatnonzero(owners == k), None
             key = (len(rows), int(rows.sum()))  # a part that kept its rows would not split this time either

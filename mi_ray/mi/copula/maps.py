@@ -44,13 +44,13 @@ class ColumnMaps:
 
 def normal_maps(values: np.ndarray, pieces: int) -> ColumnMaps:
     """For columns (d, N) without ties. They never see how rows are paired, so they may use every row."""
-    below, fractions, rises = [], [], []
+    below, fractions, rises = [], [], list[np.ndarray]()
     for column in values:
         ordered = np.sort(column)
         ranks = _knot_ranks(ordered, pieces)
         knots = ordered[ranks]
         piece = np.searchsorted(knots[1:-1], column)
-        below.append(piece + sum(map(len, rises)))
+        below.append(piece + sum(len(earlier) for earlier in rises))
         fractions.append((column - knots[piece]) / np.maximum(np.diff(knots), 1e-300)[piece])
         rises.append(np.append(np.diff(ndtri((ranks + 0.5) / len(column))), 1))
     start = np.log(np.concatenate(rises))
