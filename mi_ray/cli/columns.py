@@ -27,7 +27,8 @@ def take_column(features: Any, source: str, spec: str, flag: str) -> tuple[Any, 
             try:
                 if source_key and not is_workbook:
                     return features, read_array(f"{source_file}:{spec}")
-                find_column(features, spec)
+                for name in spec.split(","):
+                    find_column(features, name)
             except InputError as column_error:
                 raise InputError(
                     f"{flag} {spec} is neither a file nor a column of {source}. {column_error}"
