@@ -20,7 +20,8 @@ _MAX_ASPECT = 16
 _DEEP_MODES = ("I", "F")  # the first letter of the modes with more than 8 bits
 _WHITES = {"integer": (1, 255, 4095, 65535), "float": (1, 255)}
 _OVERSHOOT = 0.05  # resampling takes floats a little outside 0..1
-_NO_DATA = -9999.0  # and below: how maps mark a gap. As an int, numpy 2.0 crashes on big-endian unsigned pixels
+# This and below mark a gap in a map. As an int, it crashes numpy 2.0 on big-endian unsigned pixels.
+_NO_DATA = -9999.0
 _ORIENTATION = 0x0112
 _UNSCALED = (
     "Give pixels from 0 to 255, or floats from 0 to 1, without Normalize or other scaling: "
