@@ -50,7 +50,7 @@ class Climber(Protocol):
         """The objective, and each row's own log ratio."""
 
 
-class Networks:
+class StackedNetworks:
     """Several MLPs side by side, whose outputs start at zero. Each input has a gate, which can shut."""
 
     def __init__(

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mi_ray.mi.auto.climbing import Networks, Schedule, Weight, row_sums, train
+from mi_ray.mi.auto.climbing import Schedule, StackedNetworks, Weight, row_sums, train
 from mi_ray.mi.auto.critic import RatioCritic
 from mi_ray.mi.auto.fold import Fold
 from mi_ray.mi.auto.gaussian import Canonical
@@ -24,7 +24,7 @@ class _Encoder:
         self, features: np.ndarray, gates: np.ndarray, variates: np.ndarray, rng: np.random.Generator
     ) -> None:
         self.k = variates.shape[1]
-        self.networks = Networks(gates, _MEMBERS, _WIDTH, self.k + _SPARE + 1, rng)
+        self.networks = StackedNetworks(gates, _MEMBERS, _WIDTH, self.k + _SPARE + 1, rng)
         spare = self.networks.layers[-1].value[:, self.k : -1]
         spare[:] = 0.15 * rng.standard_normal(spare.shape)  # zero would be a saddle point
         self.keep = Weight(np.ones((_MEMBERS, self.k, 1)))

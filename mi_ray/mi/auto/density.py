@@ -11,7 +11,7 @@ import torch
 from scipy.special import digamma, gammaln
 from torch import Tensor
 
-from mi_ray.mi.auto.climbing import Networks, Schedule, Weight, row_sums, silu, silu_slope, train
+from mi_ray.mi.auto.climbing import Schedule, StackedNetworks, Weight, row_sums, silu, silu_slope, train
 from mi_ray.mi.auto.critic import RatioCritic
 from mi_ray.mi.auto.fold import Fold
 
@@ -123,7 +123,7 @@ class _Densities:
         self.tables, self.q = tables, tables.y.shape[1]
         levels, discrete = len(tables.owner), len(tables.spans)
         outputs = self.q * _PER_COLUMN + levels
-        self.given = Networks(gates, 1, _WIDTH, outputs, rng)
+        self.given = StackedNetworks(gates, 1, _WIDTH, outputs, rng)
         self.direct = Weight(np.zeros((levels, len(gates))))  # x to class logits
         self.turn = Weight(np.zeros((self.q, self.q)))  # towards axes with independent noise
         # q(y) is autoregressive: masks let a column's density see only the columns before it.

@@ -19,7 +19,7 @@ from mi_ray.mi.auto.screening import linked
 from mi_ray.mi.auto.variable import Variable, View, is_atom, whitened
 from mi_ray.mi.classical import ksg_terms_by_rank
 
-Block = tuple[np.ndarray, np.ndarray]  # columns of x, and of y
+ColumnBlock = tuple[np.ndarray, np.ndarray]  # columns of x, and of y
 
 MAX_COLUMNS = 96  # of x and y together, where each class of a text column counts as one
 _MAX_BLOCK = 10  # columns read at once
@@ -54,11 +54,11 @@ def neighbour_figure(x: Variable, y: Variable, seed: int) -> Figure | None:
     return leading([apart, together])
 
 
-def _width(block: Block) -> int:
+def _width(block: ColumnBlock) -> int:
     return len(block[0]) + len(block[1])
 
 
-def _blocks(x: Variable, y: Variable, rows: np.ndarray) -> Iterator[Block]:
+def _blocks(x: Variable, y: Variable, rows: np.ndarray) -> Iterator[ColumnBlock]:
     """The columns in each set that pairwise dependence holds together, if it has some of x and of y."""
     width = len(x.columns)
     sources = np.concatenate([x.sources("ranks"), width + y.sources("ranks")])
@@ -71,7 +71,7 @@ def _blocks(x: Variable, y: Variable, rows: np.ndarray) -> Iterator[Block]:
         yield np.flatnonzero(parts[:width] == part), np.flatnonzero(parts[width:] == part)
 
 
-def _sum_of_blocks(x: Variable, y: Variable, rows: np.ndarray, blocks: list[Block]) -> Figure | None:
+def _sum_of_blocks(x: Variable, y: Variable, rows: np.ndarray, blocks: list[ColumnBlock]) -> Figure | None:
     """The blocks' MIs add up to no more than the whole's, as long as their x are independent."""
     blocks = [block for block in blocks if _width(block) <= _MAX_BLOCK]
     if any(_width(block) > 2 for block in blocks):
@@ -122,7 +122,7 @@ def _extrapolated(terms: np.ndarray, width: int, reach: float) -> np.ndarray:
 
 
 def _by_residuals(
-    x: Variable, y: Variable, block: Block, rows: np.ndarray, near: np.ndarray
+    x: Variable, y: Variable, block: ColumnBlock, rows: np.ndarray, near: np.ndarray
 ) -> Iterator[np.ndarray]:
     """`near`, with what KSG misses among the rows that hold no atom. One side must be one column of counts."""
     if x.unordered[block[0]].any() or y.unordered[block[1]].any():

@@ -18,12 +18,12 @@ _PENALTIES = 10.0 ** np.array([-11, -8, -6, -5, -4, -3, -2.3, -1.6, -1, -0.3, 0.
 _LEAST_GAIN = 0.002  # of the loss
 _LINES_FIRST, _FAINTEST_TERM = 30, 0.003  # a weight; a sum of squares, where each basis has a variance of 1
 
-Terms = Callable[[np.ndarray], np.ndarray]  # row numbers -> (rows, terms)
+TermsOfRows = Callable[[np.ndarray], np.ndarray]  # row numbers -> (rows, terms)
 
 
 @dataclass(frozen=True)
 class _Basis:
-    terms: Terms
+    terms: TermsOfRows
     values: np.ndarray  # (fitted rows, terms)
     spectra: list[tuple[np.ndarray, np.ndarray]]  # for each fold, of the other folds' products
     turned: list[np.ndarray]  # each fold's own rows on those axes
@@ -64,7 +64,7 @@ class Regression:
         again = Regression(indices, self.dependence, self.seed, self.held_out)
         return fits + again._boosted(targets - fits, again.bases, robust)
 
-    def _basis(self, terms: Terms) -> _Basis:
+    def _basis(self, terms: TermsOfRows) -> _Basis:
         plain = terms(self.rows)
         centre, scale = plain.mean(axis=0), np.sqrt(plain.var(axis=0).mean()) + 1e-30
 
@@ -161,7 +161,7 @@ def smooth_functions(z: Variable, most: int, seed: int) -> np.ndarray:
     return np.vstack([stacked(rows) @ axes for rows in np.array_split(np.arange(n), n // _CHUNK + 1)])
 
 
-def _bases(z: Variable, sample: np.ndarray) -> Iterator[Terms]:
+def _bases(z: Variable, sample: np.ndarray) -> Iterator[TermsOfRows]:
     """Lines first. `sample` is row numbers in random order."""
     scaled, most = z.features("scaled"), min(_MOST_TERMS, len(sample) // 3)
     numbers = z.columns[~z.unordered].T
@@ -186,7 +186,7 @@ def _bases(z: Variable, sample: np.ndarray) -> Iterator[Terms]:
         yield _kernel(scaled, landmarks, share * scaled[sample].var(axis=0).sum())
 
 
-def _kernel(points: np.ndarray, landmarks: np.ndarray, reach: float) -> Terms:
+def _kernel(points: np.ndarray, landmarks: np.ndarray, reach: float) -> TermsOfRows:
     """Nyström's features of a Gaussian kernel."""
 
     def likeness(these: np.ndarray) -> np.ndarray:
