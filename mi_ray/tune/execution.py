@@ -26,7 +26,7 @@ from mi_ray.store.records import OUT_OF_HOST_MEMORY, OUT_OF_MEMORY, Record
 from mi_ray.store.tensorboard import write_events
 from mi_ray.training.other_generators import seeded_with_others
 from mi_ray.trial import TrialContext
-from mi_ray.tune.garbage import collect_garbage
+from mi_ray.tune.garbage import collect_garbage, pass_over_present_objects
 from mi_ray.tune.timing import StageClock
 
 PACKAGES = ("torch", "torchvision", "timm", "transformers", "numpy", "scipy", "ray")
@@ -48,10 +48,11 @@ def _environment(context: TrialContext) -> dict[str, Any]:
 
 
 def import_trainable(job: Job) -> None:
-    """What a new worker must import once, ahead of a trial whose time is limited."""
+    """What a new worker must import once. It is no part of a trial, or of its time limit."""
     with suppress(Exception):  # `execute` reports it
         resolve(job.function)
         import_module("torch._dynamo")  # as the first optimiser does
+    pass_over_present_objects()
 
 
 def _failure(job: Job, context: TrialContext, error: BaseException) -> Record:
@@ -71,6 +72,7 @@ def _failure(job: Job, context: TrialContext, error: BaseException) -> Record:
 def execute(job: Job, context: TrialContext, localise: Callable[[Job], TrialConfig]) -> Record:
     """Never raises for the trial's sake: a failure is a record with its cause."""
     assert context.storage is not None
+    import_trainable(job)
     folder, started = ResultFolder(context.storage), time.monotonic()
     stored = folder.record(job.id)
     if stored is not None and stored.status == "done" and stored.versions == job.entry.versions:

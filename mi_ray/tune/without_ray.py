@@ -31,6 +31,7 @@ def in_this_process(storage: Storage, cpus: float | None, gpus: float | None) ->
     from mi_ray.runtime import Runtime
     from mi_ray.trial import TrialContext
     from mi_ray.tune.execution import execute, keep_freed_memory
+    from mi_ray.tune.garbage import search_all_objects_again
 
     if gpus and not torch_has_gpu():
         raise InputError("--gpus-per-trial asks for a GPU, but torch finds none. Leave it out.")
@@ -46,6 +47,7 @@ def in_this_process(storage: Storage, cpus: float | None, gpus: float | None) ->
         yield run
     finally:
         torch.set_num_threads(threads)
+        search_all_objects_again()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Mishaps beside a sweep that must not cost it a trial, and limits on what a trial may cost."""
 
+import gc
 import os
 import shutil
 import subprocess
@@ -12,7 +13,6 @@ import pytest
 import mi_ray
 from mi_ray.errors import InputError
 from mi_ray.store import lease
-from mi_ray.tune import garbage
 from mi_ray.tune.time_limit import seconds_in
 from tests.small_methods import FEW_STEPS
 from tests.small_sweeps import records, wait_for, write_sweep
@@ -204,10 +204,9 @@ def test_an_own_loop_with_a_mistyped_layer_stops_at_its_first_step():
 @pytest.mark.slow
 def test_what_a_plug_in_held_is_freed_by_the_end_of_the_next_trial(monkeypatch):
     monkeypatch.setattr(sys, "banks", [], raising=False)
-    monkeypatch.setattr(garbage, "_due", 0.0)
-    monkeypatch.setattr(garbage, "TIME_SHARE", 1.0)
     run("out", {"method.name": "mishaps:Banked"}, seeds=3)
     assert [bank() is None for bank in sys.banks] == [True, True, False]
+    assert gc.get_freeze_count() == 0  # the user's own objects are collected again
 
 
 def zero_the_middle(file):
