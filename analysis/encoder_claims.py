@@ -9,6 +9,7 @@ from mi_ray.analysis.bits_held import ONE_READER, READERS, has_readers, reading,
 from mi_ray.analysis.claims import Claims
 from mi_ray.analysis.encoders import Encoders, listed
 from mi_ray.analysis.findings import Finding, Interval, by_seed, meets, paired
+from mi_ray.analysis.stats.at_chance import runs_at_chance
 
 SATURATED = 0.99  # probe accuracy from which a task has no room left
 BITS_HELD = "bits held"  # in place of a column: the best and the linear reader together
@@ -90,7 +91,8 @@ class EncoderClaims(Claims):
             notes += [f"In words: {words}."] * (words != "cannot tell")
         if finding.verdict != "contradicted":  # a test that has failed could fail
             reasons.append(self._passed_without_training(finding, rows, reference, columns, scale))
-        return replace(finding, untestable=next(filter(None, reasons), ""), notes=tuple(notes))
+        untestable = next(filter(None, reasons), "")
+        return replace(finding, untestable=untestable, notes=tuple(notes), limited=runs_at_chance(sides))
 
     def _passed_without_training(
         self, finding: Finding, rows: pd.DataFrame, reference: Reference, columns: list[str], scale: float

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mi_ray.analysis.ablation import roles
 from mi_ray.analysis.stats import columns
+from mi_ray.analysis.stats.at_chance import runs_at_chance
 from mi_ray.analysis.study import OWN_COLUMNS
 from mi_ray.errors import InputError, unknown
 from mi_ray.tables.identifiers import name_words
@@ -167,6 +168,8 @@ def read_runs(
         roles.refuse_a_log(done, keys)
     if mixed := roles.not_held(done, keys, seed, metric):
         warnings.append(f"These vary too, and are not held, so may share in each effect: {', '.join(mixed)}.")
+    if at_chance := runs_at_chance(done):
+        warnings.append(at_chance)
 
     compared = by or (keys if is_sweep else roles.compared_keys(keys))
     runs = RunTable(metric, keys, compared, {}, seed is not None, task=task, notes=notes)

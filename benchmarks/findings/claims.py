@@ -107,7 +107,8 @@ BIT_CHANNEL = _of(
 # heading -> what its figures are, and its rows
 PAPERS = {
     "Lee (2023), chapter 5": (
-        "Figures without a unit are correlations. K is the training batch, set against 256.",
+        "Figures without a unit are correlations. K is the training batch, set against 256. Limited by "
+        "training: some encoder's loss ended at chance.",
         CHAPTER_5,
     ),
     "Lee (2023), chapter 4": (

@@ -114,6 +114,18 @@ def test_a_saturated_task_is_not_averaged_into_a_verdict(tmp_path):
     assert harmless.verdict == "contradicted" and harmless.interval.mean == pytest.approx(-2, abs=0.1)
 
 
+@pytest.mark.slow
+def test_a_verdict_that_rests_on_encoders_which_never_left_chance_says_so(tmp_path):
+    def truth(config, task):
+        is_stuck = config["train.pairing"] == "class:digit" and config["seed"] < 2
+        harmed = {"accuracy": 0.5} if config["train.pairing"] == "class:color" and task == "position" else {}
+        return leaking(1.5)(config, task) | harmed | {"mi_train_bits": 0.0 if is_stuck else 1.0}
+
+    unshared, position, harmless = infomin.build(study_of("infomin", tmp_path, truth, TASKS)).findings
+    assert "In 2 of 9 runs" in unshared.remarks and "In 2 of 12 runs" in harmless.limited
+    assert not position.limited  # it compares the encoders of colour and of position
+
+
 def test_encoders_no_better_than_the_control_answer_nothing(tmp_path):
     page = batch_size.build(study_of("batch_size", tmp_path, lambda config, task: {"mi_class_bits": 5}))
     assert verdicts(page) == "nnn" * 2 and "answers nothing" in page.notices[0]

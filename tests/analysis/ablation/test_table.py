@@ -146,6 +146,14 @@ def test_tables_that_differ_in_precision_or_version_are_named(caplog):
     assert "differ in precision" in caplog.text and "mix versions of mi_class_bits" in caplog.text
 
 
+@pytest.mark.parametrize(("bits", "count"), [(0.001, 1), (0.3, 0)])
+def test_runs_that_never_left_chance_are_counted(bits, count):
+    frame = runs().assign(trial_id=lambda it: it["method"] + it["seed"].astype(str), mi_train_bits=2.0)
+    frame.loc[:1, "mi_train_bits"] = bits
+    warnings = mi_ray.effects(frame, by="method", metric="accuracy").attrs["warnings"]
+    assert sum("In 2 of 24 runs, the training loss ended at chance" in each for each in warnings) == count
+
+
 def grid():
     frame = pd.DataFrame(product([0.1, 0.2, 0.4], ["off", "on"], range(5)), columns=["lr", "blur", "seed"])
     on, noise = frame["blur"] == "on", np.random.default_rng(0).normal(size=len(frame))
