@@ -30,16 +30,28 @@ def flatten(settings: Mapping[str, Any], is_leaf: Callable[[Any], bool] = lambda
 
 def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     nested: dict[str, Any] = {}
-    for key, value in flat.items():
+
+    def put(key: str, value: Any) -> None:
         *sections, last = key.split(".")
         place = nested
         for section in sections:
-            inner = place.get(section)
-            if not (inner is None or isinstance(inner, Mapping)):
-                raise InputError(f"{section} is given whole, as {inner!r}, so {key} cannot be set too.")
-            place[section] = dict(inner) if isinstance(inner, Mapping) else {}
+            if place.get(section) is None:
+                place[section] = {}
+            elif not isinstance(place[section], dict):
+                raise InputError(
+                    f"{section} is given whole, as {place[section]!r}, so {key} cannot be set too."
+                )
             place = place[section]
-        place[last] = nest(value) if isinstance(value, Mapping) else value
+        if not isinstance(value, Mapping):
+            place[last] = value
+            return
+        if not isinstance(place.get(last), dict):  # a section keeps the dotted keys that came before it
+            place[last] = {}
+        for name, item in value.items():
+            put(f"{key}.{name}", item)
+
+    for key, value in flat.items():
+        put(key, value)
     return nested
 
 

@@ -160,3 +160,9 @@ KEYS = st.sampled_from("abc")
 )
 def test_dotted_and_nested_keys_say_the_same(nested):
     assert nest(flatten(nested)) == nested
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_section_and_a_dotted_key_of_it_both_count(order):
+    keys = [("data.name", "cifar10"), ("a.b.c", 1), ("data", {"size": 16}), ("a", {"b": {"d": 2}})][::order]
+    assert nest(dict(keys)) == {"data": {"name": "cifar10", "size": 16}, "a": {"b": {"c": 1, "d": 2}}}
