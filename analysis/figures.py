@@ -22,6 +22,7 @@ from mi_ray.text import for_terminal, text_width
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933", "#882255"]
 _UNLABELLED = re.compile(r"|_nolegend_|_(child|container)\d+")
+_LEGEND_LINE_INCHES = 0.17
 GREY = "#666666"
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -82,12 +83,12 @@ def shared_legend(figure: Figure, columns: int = 5) -> None:
     }
     if entries:
         fitting = int(figure.get_figwidth() // (0.6 + 0.065 * max(map(text_width, entries))))
+        columns = max(1, min(columns, fitting))
         legend = figure.legend(
-            entries.values(),
-            ["-"] * len(entries),
-            loc="outside lower center",
-            ncols=max(1, min(columns, fitting)),
+            entries.values(), ["-"] * len(entries), loc="outside lower center", ncols=columns
         )
+        further_lines = (len(entries) - 1) // columns  # or they would take their room from the panels
+        figure.set_figheight(figure.get_figheight() + _LEGEND_LINE_INCHES * further_lines)
         for text, label in zip(legend.get_texts(), entries, strict=True):
             text.set_text(label)
 

@@ -3,6 +3,7 @@
 import io
 import warnings
 
+import matplotlib
 import pandas as pd
 import pytest
 
@@ -43,6 +44,16 @@ def test_a_name_that_starts_with_an_underscore_is_in_the_legend():
     axes.fill_between([0, 1], 0, 1)
     figures.shared_legend(figure)
     assert [text.get_text() for text in figure.legends[0].texts] == ["_line", "__dots", "_bars", "_errors"]
+
+
+def test_a_long_legend_takes_no_room_from_the_panel():
+    def inches(names):
+        with matplotlib.rc_context(figures.STYLE):
+            figure = figure_of(*(f"{'a long name ' * 4}{number}" for number in range(names)))
+            figure.draw_without_rendering()
+        return figure.axes[0].get_position().height * figure.get_figheight()
+
+    assert inches(10) == pytest.approx(inches(1), rel=0.1)
 
 
 def test_a_character_is_drawn_in_a_font_that_has_it():
