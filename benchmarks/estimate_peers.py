@@ -9,6 +9,7 @@ Run one copy of torch-mist at a time: its temporary files collide.
 
 import contextlib
 import io
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -67,15 +68,15 @@ def torch_mist(x, y, seed):
     return float(nats) / LN2
 
 
-def latentmi(x, y, seed):
-    """Gowri et al. (2024), at its defaults."""
+def latentmi(x, y, seed, **options):
+    """Gowri et al. (2024). At its defaults, 10,000 rows take it about 14 minutes of one core."""
     from latentmi import lmi
 
     torch.manual_seed(seed)
     np.random.seed(seed)
     # It was written for numpy 1, which had np.NaN.
     with contextlib.redirect_stdout(io.StringIO()), mock.patch.object(np, "NaN", np.nan, create=True):
-        return np.nanmean(lmi.estimate(x, y)[0])
+        return np.nanmean(lmi.estimate(x, y, **options)[0])
 
 
 PEERS = {
@@ -85,4 +86,5 @@ PEERS = {
     "weighted-kl": weighted_kl,
     "torch-mist": torch_mist,
     "latentmi": latentmi,
+    "latentmi-short": partial(latentmi, epochs=30, lr=1e-3),  # a tenth of its epochs, at ten times its rate
 }
