@@ -29,6 +29,7 @@ ERROR = (
     f"quarter of a level's steps. It is capped at {RUNAWAY_BITS:g} bits, which is also what a diverged level "
     f"counts as. {RULE}"
 )
+_LIMITS = {"saturated": "read their estimator's ceiling", "diverged": "diverged"}
 _NUMBERS = (
     "mi_bits",
     "rmse_bits",
@@ -97,26 +98,25 @@ def error_finding(
     case: str = "",
     column: str = "error_bits",
 ) -> Finding:
-    """On `more_error`, without the cases in which both sides read their ceiling: there, nothing can differ.
+    """On `more_error`, without the cases in which both sides are held at one limit: there, nothing can differ.
 
     `words` are the claim, where it was published, and the quantity. `column` may take the error's place.
     """
     keys = ["true_bits", "variant", *alike]
-    capped = [
-        side.groupby(keys)["saturated"].all().loc[lambda flags: flags].index for side in (first, second)
-    ]
-    cases = capped[0].intersection(capped[1])
-    kept = [side[~side.set_index(keys).index.isin(cases)] for side in (first, second)]
-    sides = _finished_by_both(kept[0], kept[1], alike)
-    if len(cases) and sides[0].empty:
-        sides, untestable = (
-            _finished_by_both(first, second, alike),
-            "Both sides read their estimator's ceiling.",
-        )
-    left_out = f"{len(cases)} case(s) in which both sides read their ceiling are left out."
-    notes: tuple[str, ...] = (left_out,) if len(cases) and not untestable else ()
+    sides = _finished_by_both(first, second, alike)
+    notes: tuple[str, ...] = ()
+    for flag, what in _LIMITS.items():
+        held = [side.groupby(keys)[flag].all().loc[lambda flags: flags].index for side in sides]
+        cases = held[0].intersection(held[1])
+        kept = [side[~side.set_index(keys).index.isin(cases)] for side in sides]
+        if len(cases) and kept[0].empty:
+            untestable = f"Both sides {what}."
+        elif len(cases):
+            sides, notes = kept, (*notes, f"{len(cases)} case(s) in which both sides {what} are left out.")
     if (diverged := pd.concat([side["diverged"] for side in sides])).any():
         notes += (f"{diverged.sum()} of its {len(diverged)} levels diverged.",)
+        if column != "error_bits":  # to diverge is to err, but not to read high or low
+            untestable = untestable or "A critic that diverges gives no estimate."
     interval, limited = paired(sides[0], sides[1], column), "" if untestable else limit_of_training(*sides)
     return claims.finding(
         name, *words, interval, "bits", untestable=untestable, notes=notes, case=case, limited=limited

@@ -60,7 +60,8 @@ def _figure(finding: dict[str, Any], with_case: bool, with_unit: bool) -> str:
     unit = f" {finding['unit']}" if with_unit and finding["unit"] else ""
     has_linear = finding.get("linear_difference") is not None  # the verdict then rests on both readers
     linear = f", linear {_interval(finding, 'linear_', '')}" if has_linear else ""
-    return case + _interval(finding, "", unit) + linear
+    diverged = " (some diverged)" * ("levels diverged" in finding.get("remarks", ""))
+    return case + _interval(finding, "", unit) + linear + diverged
 
 
 def _verdict(finding: dict[str, Any]) -> str:

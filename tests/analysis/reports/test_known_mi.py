@@ -94,10 +94,11 @@ def test_unfinished_cases_are_not_compared():
     assert estimator_factors.build(study(*cases)).findings[0].interval.mean == 0
 
 
-def test_levels_at_which_both_critics_read_the_ceiling_stay_out_of_a_verdict():
+@pytest.mark.parametrize("limit", ["saturated", "diverged"])
+def test_levels_at_which_both_critics_are_at_one_limit_stay_out_of_a_verdict(limit):
     infonce = {"estimator": "infonce"}
     low = [infonce, infonce | {"critic.name": "separable", "rmse_bits": 0.9}]
-    high = [case | {"true_bits": 10.0, "level": 1, "rmse_bits": 4.0, "saturated": True} for case in low]
+    high = [case | {"true_bits": 10.0, "level": 1, "rmse_bits": 4.0, limit: True} for case in low]
     [robust] = estimators.build(study(*low, *high)).findings
     assert robust.verdict == "contradicted" and robust.interval.mean == pytest.approx(0.4)
     assert verdicts(estimators.build(study(*high))) == ["not testable here"]
@@ -157,6 +158,13 @@ def test_smile_s_bilinear_critic_is_judged_on_its_estimate_and_not_its_error(dom
     smile = {"estimator": "smile-5", "data.domain": domain}
     [found] = findings(smile, smile | {"critic.name": "bilinear", "mi_bits": bilinear})
     assert found.verdict == verdict and found.interval.mean == pytest.approx(bilinear - 1.5)
+
+
+@pytest.mark.parametrize(("domain", "bilinear"), [("text", 500.0), ("gaussian", -500.0)])
+def test_a_critic_that_diverged_reads_neither_high_nor_low(domain, bilinear):
+    smile = {"estimator": "smile-5", "data.domain": domain}
+    [found] = findings(smile, smile | {"critic.name": "bilinear", "mi_bits": bilinear, "diverged": True})
+    assert found.verdict == "not testable here" and "gives no estimate" in found.remarks
 
 
 @pytest.mark.parametrize(("error", "verdict"), [(0.6, "supported"), (1.0, "contradicted")])
