@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from mi_ray.analysis.reports import open_settings_of
 from mi_ray.analysis.stats.sequential import Looks
 from mi_ray.config.column_names import free_name, is_built_in
 from mi_ray.store.folder import MANIFEST, ResultFolder, TrialState
@@ -144,7 +145,9 @@ class Study:
 
     @property
     def is_ablation(self) -> bool:
-        return bool(self.manifest.decide) or any(entry.arm == BASE_ARM for entry in self.manifest.trials)
+        """`decide` makes one of any sweep that has no claims of its own to go by."""
+        by_effects = bool(self.manifest.decide) and not open_settings_of(self.manifest.report)
+        return by_effects or any(entry.arm == BASE_ARM for entry in self.manifest.trials)
 
     @cached_property
     def records(self) -> dict[str, Record]:

@@ -108,7 +108,8 @@ BIT_CHANNEL = _of(
 PAPERS = {
     "Lee (2023), chapter 5": (
         "Figures without a unit are correlations. K is the training batch, set against 256. Limited by "
-        "training: some encoder's loss ended at chance.",
+        "training: some encoder's loss ended at chance. A peak is one inner strength minus one end, each the "
+        "best on validation images.",
         CHAPTER_5,
     ),
     "Lee (2023), chapter 4": (

@@ -8,10 +8,10 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from importlib import import_module
 
 from mi_ray.analysis.ablation.rows import planned_seeds
 from mi_ray.analysis.ablation.table import EffectsTable, effects_table
+from mi_ray.analysis.reports import open_settings_of
 from mi_ray.analysis.stats.contrasts import OPEN
 from mi_ray.analysis.study import Study
 from mi_ray.config.description import SHARE
@@ -59,8 +59,7 @@ class Rounds:
         self._planned: dict[tuple[int, int], list[Job]] = {}
         self._open = set(range(len(self._points)))
         # A sweep with claims of its own goes by those, unless it was made into an ablation.
-        report = import_module(f"mi_ray.analysis.reports.{manifest.report}")
-        self._open_claims = None if space.is_ablation else getattr(report, "open_settings", None)
+        self._open_claims = None if space.is_ablation else open_settings_of(manifest.report)
         goal = self._declare_rule(space.decide) if space.decide else None
         self.tuning = self._declare_tuning(space.tune, goal) if space.tune else None
         self._is_tuned = self.tuning is None

@@ -101,6 +101,10 @@ def test_decide_gives_seeds_to_the_settings_of_open_claims(tmp_path, monkeypatch
         256: 5,
     }
     assert pd.read_csv(tmp_path / "tables/claims.csv")["verdict"].iloc[-1] == "cannot tell"
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert (
+        page.index("The published claims") < page.index("Against the baseline") < page.index("seeds needed")
+    )
 
 
 @pytest.mark.slow
