@@ -28,9 +28,8 @@ def test_every_claim_has_a_row_and_a_run_and_every_stored_finding_a_row():
     ours_alone = {("bit_masking", "classes_in_top_bits")}
     assert {(claim.report, claim.name) for claim in CLAIMS} == declared - ours_alone
     assert all(any(run.covers(claim.report, claim.name) for run in RUNS.values()) for claim in CLAIMS)
-    for path, summary in summaries.load().items():
-        run = RUNS[summary.get("until", path)]
-        assert all(run.covers(summary["report"], each["name"]) for each in summary["findings"])
+    for name, summary in summaries.load().items():
+        assert all(RUNS[name].covers(summary["report"], each["name"]) for each in summary["findings"])
 
 
 def test_a_row_shows_both_readers_and_why_it_is_open():
@@ -47,18 +46,8 @@ def test_a_row_shows_both_readers_and_why_it_is_open():
 
 @pytest.fixture
 def repository(tmp_path, monkeypatch):
-    """A copy of the earlier summaries and a page of its own, and `losses-cifar` on small generated images."""
-    stored = tmp_path / "summaries"
-    (stored / "earlier").mkdir(parents=True)
-    earlier = {
-        "name": "supcon_beats_class",
-        "case": "",
-        "unit": "points",
-        "difference": -12.2,
-        "verdict": "cannot tell",
-    }
-    about = {"report": "losses", "until": "losses-cifar", "label": "CDP", "commit": "old"}
-    summaries.write(stored / "earlier/losses.json", about | {"findings": [earlier]})
+    """Summaries and a page of its own, and `losses-cifar` on small generated images."""
+    (stored := tmp_path / "summaries").mkdir()
     monkeypatch.setattr(summaries, "STORED", stored)
     monkeypatch.setattr(summaries, "committed_state", lambda: "abc1234")
     monkeypatch.setattr(page, "PAGE", tmp_path / "findings.md")
@@ -71,7 +60,7 @@ def repository(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_run_replaces_the_earlier_figures_and_is_not_made_twice(repository, tmp_path, monkeypatch):
+def test_a_run_reaches_the_page_and_is_not_made_twice(repository, tmp_path, monkeypatch):
     def truth(config):
         accuracy = {
             "class": 0.6,
@@ -83,13 +72,11 @@ def test_a_run_replaces_the_earlier_figures_and_is_not_made_twice(repository, tm
 
     ran = make_up(monkeypatch, truth)
     monkeypatch.setattr("mi_ray.analysis.reports.losses._plot", lambda *_: "")
-    assert script.main(["page"]) == 0 and "| −12.20 points | cannot tell | [CDP†]" in page.PAGE.read_text(
-        "utf-8"
-    )
+    assert script.main(["page"]) == 0 and "supported" not in page.PAGE.read_text("utf-8")
     assert script.main(repository) == script.main(repository) == 0 and len(ran) == 4 * 5 + 1
     # 5.0 to 5.3 points over 4 seeds, at the first of five looks: t(3) at 0.05 × 0.2^1.5 is 7.75
     assert "| +5.15 points [+4.65, +5.65] | supported | [`losses-cifar`]" in page.PAGE.read_text("utf-8")
-    assert "†" not in page.PAGE.read_text("utf-8") and list(summaries.load()) == ["losses-cifar"]
+    assert list(summaries.load()) == ["losses-cifar"]
     stored = summaries.load()["losses-cifar"]
     assert (stored["commit"], stored["looks"], stored["findings"][0]["n"]) == ("abc1234", [4, 8], 4)
     assert stored["command"].endswith("losses-cifar --cifar10 CIFAR10") and str(tmp_path) not in json.dumps(
@@ -100,7 +87,7 @@ def test_a_run_replaces_the_earlier_figures_and_is_not_made_twice(repository, tm
 def test_nothing_is_stored_of_a_run_with_a_failed_trial(repository, monkeypatch, capsys):
     make_up(monkeypatch, lambda config: 1 / 0)
     assert script.main(repository) == 2 and "--retry-failed" in capsys.readouterr().err
-    assert list(summaries.load()) == ["earlier/losses"]
+    assert not summaries.load()
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Makes the runs behind docs/findings.md, stores a summary of each, and writes that page from the summaries.
 
-A run that is stopped resumes when the command is given again, and one that is stored is skipped unless it is
-named. So runs can be made one at a time, on different days. Commit summaries/ and the page after each.
+A run that is stopped resumes when the command is given again. Commit summaries/ and the page after each.
 """
 
 import argparse
@@ -25,17 +24,14 @@ def _list() -> None:
             stored.get(name, {}).get("commit"),
         )
         print(f"{name:20}{minutes:14}{commit or '–':11}{' '.join(map(summaries.option, run.data))}")
-    first, most = (
-        sum(run.minutes[end] for name, run in RUNS.items() if name not in stored) for end in (0, 1)
-    )
-    print(f"Left: about {first} to {most} core-minutes, where a default trial takes 25 s.")
+    first, most = (sum(run.minutes[end] for run in RUNS.values()) for end in (0, 1))
+    print(f"In all: about {first} to {most} core-minutes, where a default trial takes 25 s.")
 
 
 def _chosen(asked: argparse.Namespace) -> list[FindingsRun]:
     for name in set(asked.names) - RUNS.keys():
         raise unknown("run", name, RUNS)
-    stored = summaries.load()
-    runs = [RUNS[name] for name in asked.names or RUNS if asked.names or name not in stored]
+    runs = [RUNS[name] for name in asked.names or RUNS]
     for run in runs:  # now, and not hours later
         for name in run.data:
             if not ((path := getattr(asked, name)) and path.exists()):
@@ -79,7 +75,7 @@ def parser() -> argparse.ArgumentParser:
     commands.add_parser("page", help="Only write the page.").set_defaults(do=lambda _: _write_page())
     run = commands.add_parser("run", help="Make or resume runs.")
     run.set_defaults(do=_run)
-    run.add_argument("names", nargs="*", help="Default: all that are not stored, in order.")
+    run.add_argument("names", nargs="*", help="Default: all, in order.")
     for name, meaning in DATA.items():
         run.add_argument(summaries.option(name), type=Path, metavar="PATH", help=f"{meaning}.")
     run.add_argument(

@@ -21,11 +21,6 @@ of that beyond a margin, mostly 1 point or 0.1 bit. Each run links to its comman
 python -m benchmarks.findings list                             # each run's data and cost
 python -m benchmarks.findings run losses-cifar --cifar10 DIR   # resumes; rewrites this page
 ```
-
-Without a name, `run` makes all that are left.
-"""
-EARLIER = """
-† **Not measured again:** copied from a run at commit {commits}, until a declared run replaces it.
 """
 DATA = """
 ## Data
@@ -43,7 +38,6 @@ writers' ratings | GitHub: `kyungeun-lee/mibenchmark` |
 | `--histology` | 1,504 grey tiles | Kather et al. (2016) | doi:10.5281/zenodo.53169 |
 | `--plant-village` | 1,500 images | Hughes and Salathé (2015) | arXiv:1511.08060 |
 """
-IMAGENETTE = "| Imagenette† | 1,050 images | Howard, from ImageNet (Deng et al. 2009) | torchvision |\n"
 
 
 def _interval(finding: dict[str, Any], reader: str, unit: str) -> str:
@@ -71,27 +65,16 @@ def _verdict(finding: dict[str, Any]) -> str:
 
 def _lines(claim: PublishedClaim, summaries: dict[str, Summary]) -> Iterator[list[str]]:
     """The paper's figure, ours, the verdict and the run. A run's findings share a line if they share a verdict."""
-    waiting = []
     for name in (name for name, run in RUNS.items() if run.covers(claim.report, claim.name)):
-        shown = False
-        for path, summary in summaries.items():
-            if summary.get("until", path) != name:
-                continue
-            link = f"[{summary['label']}†]" if "until" in summary else f"[`{name}`]"
-            own = [
-                f for f in summary["findings"] if f["name"] == claim.name and claim.case in ("", f["case"])
-            ]
-            for verdict, group in groupby(sorted(own, key=_verdict), _verdict):
-                findings, shown = list(group), True
-                paper = claim.paper or findings[0]["published"].partition(";")[0].replace(" points", "")
-                ours = "; ".join(_figure(each, not claim.case, claim in CHAPTER_5) for each in findings)
-                yield [paper, ours, verdict, f"{link}(../benchmarks/findings/summaries/{path}.json)"]
-        if name in summaries and not shown:
+        stored = summaries[name]["findings"] if name in summaries else []
+        own = [each for each in stored if each["name"] == claim.name and claim.case in ("", each["case"])]
+        for verdict, group in groupby(sorted(own, key=_verdict), _verdict):
+            findings = list(group)
+            paper = claim.paper or findings[0]["published"].partition(";")[0].replace(" points", "")
+            ours = "; ".join(_figure(each, not claim.case, claim in CHAPTER_5) for each in findings)
+            yield [paper, ours, verdict, f"[`{name}`](../benchmarks/findings/summaries/{name}.json)"]
+        if not own:
             yield [claim.paper, "", "not measured", f"`{name}`"]
-        elif not shown:
-            waiting.append(f"`{name}`")
-    if waiting:
-        yield [claim.paper, "", "not yet run", ", ".join(waiting)]
 
 
 def _table(claims: list[PublishedClaim], summaries: dict[str, Summary]) -> str:
@@ -103,12 +86,7 @@ def _table(claims: list[PublishedClaim], summaries: dict[str, Summary]) -> str:
 
 
 def page(summaries: dict[str, Summary]) -> str:
-    earlier = [summary for summary in summaries.values() if "until" in summary]
-    commits = " or ".join(sorted({summary["commit"] for summary in earlier}))
     tables = [
         f"\n## {title}\n\n{words}\n\n{_table(claims, summaries)}" for title, (words, claims) in PAPERS.items()
     ]
-    imagenette = any(summary["label"] == "Imagenette" for summary in earlier)
-    return "".join(
-        [OPENING, EARLIER.format(commits=commits) * bool(earlier), *tables, DATA, IMAGENETTE * imagenette]
-    )
+    return "".join([OPENING, *tables, DATA])

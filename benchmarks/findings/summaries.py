@@ -15,7 +15,6 @@ from mi_ray.analysis.study import Study
 from mi_ray.errors import InputError
 from mi_ray.store.folder import ResultFolder
 
-# Those in earlier/ are of other settings or older code. Each is shown `until` a declared run is made.
 STORED = Path(__file__).parent / "summaries"
 DECIDING = ["mi_ray", "analysis", "sweeps", "trainables", "benchmarks/findings/runs.py"]
 
@@ -69,7 +68,7 @@ def summary_of(run: FindingsRun, out: Path, commit: str) -> Summary:
     }
 
 
-def write(path: Path, summary: Summary) -> None:
+def store(name: str, summary: Summary) -> None:
     """One line for each field, and one for each finding."""
 
     def text(value: Any) -> str:
@@ -77,20 +76,9 @@ def write(path: Path, summary: Summary) -> None:
 
     fields = [f" {text(key)}: {text(value)}" for key, value in summary.items() if key != "findings"]
     findings = ",\n".join(f"  {text(each)}" for each in summary["findings"])
-    path.write_text("{\n" + ",\n".join([*fields, f' "findings": [\n{findings}\n ]']) + "\n}\n", "utf-8")
+    lines = ",\n".join([*fields, f' "findings": [\n{findings}\n ]'])
+    (STORED / f"{name}.json").write_text(f"{{\n{lines}\n}}\n", "utf-8")
 
 
 def load() -> dict[str, Summary]:
-    """By path within STORED, without the suffix."""
-    return {
-        path.relative_to(STORED).with_suffix("").as_posix(): json.loads(path.read_text("utf-8"))
-        for path in sorted(STORED.rglob("*.json"))
-    }
-
-
-def store(name: str, summary: Summary) -> None:
-    """The earlier figures that stood in for this run go."""
-    write(STORED / f"{name}.json", summary)
-    for other, earlier in load().items():
-        if earlier.get("until") == name:
-            (STORED / f"{other}.json").unlink()
+    return {path.stem: json.loads(path.read_text("utf-8")) for path in sorted(STORED.glob("*.json"))}
