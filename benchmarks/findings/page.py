@@ -16,6 +16,7 @@ OPENING = """\
 Each published claim beside what mi-ray measures in small CPU runs. A verdict speaks for its own setting, not the
 paper's. Ours is the difference that tests the claim, with its 95% interval; [the rules](methods.md#verdicts) need all
 of that beyond a margin, mostly 1 point or 0.1 bit. Each run links to its command, commit, machine and remarks.
+An open row with no count of seeds lies on its margin, or compares pretrained networks and needs more of those.
 
 ```sh
 python -m benchmarks.findings list                             # each run's data and cost
